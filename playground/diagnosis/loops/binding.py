@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,35 +14,30 @@ from playground.errors import PlaygroundError
 class WatchedBinding:
     def __init__(self, binding: Any) -> None:
         self.real = binding
-        self._values: dict[str, Any] = {}
-        #: The device, type, shape and address of each input that is bound by its address.
-        self._pointers: dict[str, tuple[str, Any, Any, int]] = {}
+        #: How to read each input. A loop may bind a buffer once, and write into it at each step.
+        self._inputs: dict[str, Callable[[], Any]] = {}
         #: In the order in which `get_outputs` lists them.
         self._output_names: dict[str, None] = {}
 
     def feeds(self) -> dict[str, Any]:
-        """The inputs as they are now. A loop may bind a buffer once, and write into it at each step."""
-        return self._values | {name: _at_address(*pointer) for name, pointer in self._pointers.items()}
+        return {name: read() for name, read in self._inputs.items()}
 
     def outputs(self) -> dict[str, Any]:
         return dict(zip(self._output_names, self.real.get_outputs(), strict=True))
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self.real.bind_cpu_input(name, arr_on_cpu)
-        self._pointers.pop(name, None)
-        self._values[name] = arr_on_cpu
+        self._inputs[name] = lambda: arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
         self.real.bind_ortvalue_input(name, ortvalue)
-        self._pointers.pop(name, None)
-        self._values[name] = ortvalue
+        self._inputs[name] = lambda: ortvalue
 
     def bind_input(
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Any, buffer_ptr: int
     ) -> None:
         self.real.bind_input(name, device_type, device_id, element_type, shape, buffer_ptr)
-        self._values.pop(name, None)
-        self._pointers[name] = device_type, element_type, tuple(shape), buffer_ptr
+        self._inputs[name] = partial(_at_address, device_type, element_type, tuple(shape), buffer_ptr)
 
     def bind_output(self, name: str, *arguments: Any, **options: Any) -> None:
         self.real.bind_output(name, *arguments, **options)
@@ -52,7 +49,7 @@ class WatchedBinding:
 
     def clear_binding_inputs(self) -> None:
         self.real.clear_binding_inputs()
-        self._values, self._pointers = {}, {}
+        self._inputs = {}
 
     def clear_binding_outputs(self) -> None:
         self.real.clear_binding_outputs()

@@ -8,7 +8,6 @@ import numpy as np
 
 from playground.convert.names import LOGITS, GraphSurvey
 from playground.diagnosis.loops.encoder_calls import EncoderCall
-from playground.diagnosis.loops.kept_tensors import KeptTensors
 from playground.diagnosis.loops.sketches import CacheLayout, CacheSketch
 from playground.errors import PlaygroundError
 from playground.models.catalogue import CatalogueEntry
@@ -21,6 +20,9 @@ from playground.models.runtime.signature import check_named, read_signature
 
 #: About this many of the logits are kept for each token.
 _SAMPLED_LOGITS = 64
+#: A tensor of floats is recognised by about this many of its values.
+_SAMPLED_FLOATS = 512
+_MAX_BYTES = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,24 @@ class UsersSession:
             raise RunError(error) from None
 
 
+class KeptTensors:
+    """One copy of each large tensor that a loop feeds again and again, such as an encoder's output."""
+
+    def __init__(self) -> None:
+        self._kept: dict[object, Array] = {}
+        self._bytes = 0
+
+    def copy_of(self, tensor: Array) -> Array:
+        step = (tensor.size // _SAMPLED_FLOATS) | 1 if tensor.dtype.kind == "f" else 1
+        key = tensor.shape, tensor.dtype, tensor.flat[::step].tobytes()
+        if key not in self._kept:
+            if self._bytes + tensor.nbytes > _MAX_BYTES:
+                raise PlaygroundError(f"The sources so far fill the {_MAX_BYTES >> 30} GB that are kept. Watch fewer.")
+            self._bytes += tensor.nbytes
+            self._kept[key] = tensor.copy()
+        return self._kept[key]
+
+
 def read_graph(session: UsersSession, inputs: Mapping[str, str]) -> Graph:
     # Where the graph does not declare the head count and size, they are read from the loop's own cache.
     config = ModelConfig(None, None, kv_heads=1, head_size=1, eos_ids=None, bos_id=None, is_genai=False)
@@ -100,7 +120,7 @@ def before_run(
         for name, value in feeds.items()
         if name not in pasts
     }
-    fed = {role: _rows(inputs[name], graph.token_axis) for name, role in graph.roles.items() if name in inputs}
+    fed = {role: _rows(name, inputs[name], graph.token_axis) for name, role in graph.roles.items() if name in inputs}
     ids, mask = fed["input_ids"], fed.get("attention_mask")
     past, width = None, 0
     if layout and pasts:
@@ -150,7 +170,9 @@ def _array(value: Any, dtype: Any = None) -> Array:
     return np.asarray(value, dtype)
 
 
-def _rows(values: Array, token_axis: int) -> Array:
+def _rows(name: str, values: Array, token_axis: int) -> Array:
     """[sequences, tokens]"""
+    if not values.size or values.dtype.kind in "OSU":
+        raise PlaygroundError(f"Its input {name} holds no numbers.")
     tokens = np.moveaxis(values, token_axis, -1) if values.ndim > 1 and token_axis != -1 else np.atleast_1d(values)
     return tokens.reshape(-1, tokens.shape[-1])

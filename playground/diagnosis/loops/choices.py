@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.diagnosis.loops.fit import GREEDY, HOT, LAPSE, PLAIN, WAYS
-from playground.diagnosis.loops.repair import cache_name
+from playground.diagnosis.loops.loop_spec import LoopSpec
 from playground.diagnosis.loops.report import TOKENS, Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.steps import DROPPED, FORCED, HIDDEN, WRONG_ROWS, Rival, Step, Steps
-from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.report import Finding
 from playground.diagnosis.token_text import labelled, quoted
 from playground.lessons.pitfalls import PITFALLS
@@ -96,12 +95,14 @@ class _Evidence:
 @dataclass(frozen=True)
 class ChoiceChecks:
     steps: Steps
-    spec: PromptSpec
+    spec: LoopSpec
     layout: CacheLayout | None
     outcome: Outcome
 
     def run(self) -> None:
         steps, spec, outcome = self.steps, self.spec, self.outcome
+        for padding in steps.padding.values():
+            self._doubt_padding(padding)
         if not steps.seen:
             return
         # Most forced tokens are the end of a prompt, so there are fewer where the prompts are known.
@@ -127,6 +128,18 @@ class ChoiceChecks:
                 "dropped",
                 f"From call {dropped[0].call.number}, calls drop the token that the call before added to the cache. "
                 "That is right if they try other tokens after one text. If they write a text, it is cache-not-updated.",
+            )
+
+    def _doubt_padding(self, padding: list[Step]) -> None:
+        """A text that seems to end at once, with no end token, may be one whose row of the ids is never filled."""
+        step, row = padding[0], padding[0].row
+        written = row.ids[len(row.root.ids) : -1].tolist()
+        has_ended = len(set(written)) > 1 or any(map(self.spec.is_special, [*written, step.right.top]))
+        if len(padding) > 2 and not has_ended and np.ptp(row.ids):
+            self.outcome.add_doubt(
+                "unfilled",
+                f"From call {row.call.number}, sequence {row.index} is fed {labelled(self.spec.tokenizer, step.token)} "
+                "whatever its logits say. That is right only if its text has ended.",
             )
 
     def _clear(self, evidence: _Evidence) -> None:
@@ -184,7 +197,7 @@ class ChoiceChecks:
     def _finding(self, suspect: _Suspect) -> Finding:
         rival, step, tokenizer = suspect.rival, suspect.shown_by[0], self.spec.tokenizer
         row = step.row
-        name = cache_name(self.layout) if rival.role == "past" and self.layout else row.call.name_of(rival.role)
+        name = self.layout.name if rival.role == "past" and self.layout else row.call.name_of(rival.role)
         last = next(each.row for each in reversed(self.steps.seen) if each.row.index == row.index)
         length = plural(step.before.length if step.before else 0, "token")
         finding = Finding(

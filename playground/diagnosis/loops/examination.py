@@ -9,23 +9,23 @@ import numpy as np
 from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.choices import ChoiceChecks
 from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
+from playground.diagnosis.loops.faulty_call import FaultyCall
 from playground.diagnosis.loops.fed_ids import IdChecks
-from playground.diagnosis.loops.repair import FaultyCall, odd_inputs
+from playground.diagnosis.loops.loop_spec import LoopSpec
+from playground.diagnosis.loops.repair import find_causes, odd_inputs
 from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.sources import Sources
 from playground.diagnosis.loops.steps import Steps
 from playground.diagnosis.loops.texts import Row, Texts
-from playground.diagnosis.loops.watched_prompts import PromptSpec, check_prompts, check_starts, each_of, missing_prompt
+from playground.diagnosis.loops.watched_prompts import check_prompts, check_starts, missing_prompt
 from playground.diagnosis.report import Finding, listed
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.models.encoder_decoder.sessions import MASK
 from playground.models.runtime.session import Array
 
-#: After this many faulty texts, the rest of a session is not examined.
-_MAX_FAULTS = 8
 _CHECKED_ROLES = {"attention_mask": "the attention mask", "position_ids": "position ids"}
 
 
@@ -35,27 +35,30 @@ class Examination:
         calls: Sequence[Call],
         encoded: Sequence[EncoderCall],
         layout: CacheLayout | None,
-        spec: PromptSpec,
+        spec: LoopSpec,
         outcome: Outcome,
     ) -> None:
         outcome.has_source = bool(encoded) or any(call.source_names for call in calls)
-        self._encoded, self._source = encoded, each_of(spec.prompt)
-        spec = replace(spec, prompt=None) if outcome.has_source else spec
+        self._encoded, self._given = encoded, spec.given
+        spec = replace(spec, given=[]) if outcome.has_source else spec
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
         self._texts = Texts(_after_warm_up(calls), spec.tokenizer, [ids for _, ids in spec.prompts])
         self._replay = Replay(layout, self._texts.rows, self._sources)
         self._steps = Steps(self._replay, spec)
         self._id_checks = IdChecks(spec, self._replay, self._steps, outcome)
-        self._has_tried_padding = False
+        #: The right call has the loop's padding, so whether the graph honours it is tried apart, once for each kind.
+        rows = [row for rows in self._texts.rows for row in rows if row.is_real[-1] and not row.call.error]
+        self._left_padded = next((row for row in rows if not (row.parent or row.is_real[0])), None)
+        self._with_gap = next((row for row in rows if row.root.is_real[0] and not row.past_mask.all()), None)
 
     def run(self) -> None:
-        outcome, faults, is_after_fault = self._outcome, 0, False
+        outcome, is_after_fault = self._outcome, False
         replayed: list[Row] = []
         for at, rows in enumerate(self._texts.rows):
             # What follows a faulty call is wrong because of it, and proves nothing more until a new text starts.
             is_after_fault &= any(row.before for row in rows) or rows[0].call.ids.shape[1] == 1
             is_known = all(self._replay.has(call) for row in rows for call in row.earlier_calls)
-            if is_after_fault or not is_known or faults == _MAX_FAULTS:
+            if is_after_fault or not is_known:
                 continue
             try:
                 findings = self._examine(at, rows)
@@ -63,64 +66,65 @@ class Examination:
                 outcome.add_doubt("replay", f"Call {rows[0].call.number} could not be checked. {error}")
                 continue
             is_after_fault = bool(findings)
-            faults += is_after_fault
             for finding in findings:
                 outcome.add_bug(finding)
             if self._replay.has(rows[0].call):
                 replayed += [row for row in rows if not row.is_retried]
         outcome.is_greedy = self._steps.is_greedy
         ChoiceChecks(self._steps, self._spec, self._replay.layout, outcome).run()
-        if not outcome.bugs and (stuck := self._id_checks.standstill(self._texts.rows)):
+        if not outcome.bugs and (stuck := self._id_checks.repeated_call(self._texts.rows)):
             outcome.add_bug(stuck)
         if outcome.has_source:
-            check_encoder(self._encoded, self._spec.tokenizer, self._source, outcome)
+            check_encoder(self._encoded, self._spec.tokenizer, self._given, outcome)
             check_starts(self._spec.tokenizer, replayed, outcome)
             self._sources.conclude(self._texts.rows, outcome)
         else:
             check_prompts(self._spec, replayed, outcome)
+        if self._steps.padding:  # What repeats may be the padding after a text.
+            outcome.repetition = None
         if not any(row.before for row in replayed):
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
                 outcome.add_doubt("idle", f"No call went on from an earlier one. {self._idle_advice(replayed)}")
 
     def _idle_advice(self, replayed: Sequence[Row]) -> str:
-        end, tokenizer = replayed[-1].end if replayed else None, self._spec.tokenizer
-        logits = self._replay.logits_after(end) if end else None
-        if tokenizer and logits is not None and logits.argmax() == tokenizer.eos_id:
+        logits, tokenizer = self._replay.logits_after(replayed[-1].end if replayed else None), self._spec.tokenizer
+        if tokenizer and logits and logits.top == tokenizer.eos_id:
             return "The model's likeliest first token is the end token, so check what it read: pass prompt= to watch."
         return "Write a few tokens before asking for a report, and add each to the text."
 
     def _examine(self, at: int, rows: list[Row]) -> list[Finding]:
         call, replay, calls = rows[0].call, self._replay, self._texts.rows
-        previous = calls[at - 1] if at else []
         if any(row.is_foreign for row in rows):
             raise PlaygroundError(
                 "Its past was returned by no watched call. If another session made it, watch that one too: "
                 "watch(later, shared_with=first)."
             )
-        mistake = self._sources.mistake(rows, previous) or self._id_checks.mistake(
-            rows, previous, calls[at + 1 : at + 4]
-        )
+        mistake = self._sources.mistake(rows[0]) or self._id_checks.mistake(rows, calls[at + 1 : at + 4])
         if mistake and (mistake.id or not call.error or not mistake.read):  # Otherwise the refusal says more.
             return [mistake]
         right = replay.right_feeds(rows)
+        if call.logits is None and not (call.present or call.error) and (call.cached or odd_inputs(call, right)):
+            raise PlaygroundError("It asks for neither the logits nor the cache, so its inputs' effect cannot be seen.")
         result = replay.run(call, right)
         if effect(rows, call, result.call):
             if effect(rows, result.call, replay.attempt(call, right)):
                 raise PlaygroundError("The graph gives other logits each time. Export the model with dropout off.")
             faulty = FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer)
-            return missing_prompt(self._spec, rows) or faulty.findings()
+            return missing_prompt(self._spec, rows) or find_causes(faulty)
         if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
             raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
         steps = [row for row in rows if len(row.added) == 1 and not row.is_retried]
         steps = [row for row in steps if not self._spec.is_within(row.ids.tolist())]
         for row in steps:
-            self._steps.see(row, previous)
+            self._steps.add(row)
         replay.keep(at, call, result)
         for row in (row for row in steps if row.is_draft):
-            self._steps.see_draft(row)
+            self._steps.add_guesses(row)
         self._record_pass(rows, right)
-        return self._read_padding(rows)
+        if self._with_gap in rows:
+            self._try_gap(self._with_gap)
+        return self._try_left_padding(self._left_padded) if self._left_padded in rows else []
 
     def _record_pass(self, rows: list[Row], right: Mapping[str, Array]) -> None:
         call, outcome = rows[0].call, self._outcome
@@ -133,7 +137,7 @@ class Examination:
                 f"In call {call.number} a text starts at position {first}. This model reads only the distances between "
                 "positions, so that is harmless here. One with learned positions, such as GPT-2, needs 0.",
             )
-        if call.past and call.past.is_rounded:
+        if call.past and call.past.is_rounded and not (call.present and call.present.is_rounded):
             outcome.add_note("rounded", "The loop rounds its cache to float16, which changes the logits slightly.")
         if MASK in call.source_names and self._encoded:
             outcome.checked.add("the source's mask")
@@ -141,12 +145,16 @@ class Examination:
             fed, usual = (listed(values[name].ravel().tolist()) for values in (call.inputs, right))
             outcome.add_note(name, f"Call {call.number} has {name} {fed}, not {usual}. That has no effect here.")
 
-    def _read_padding(self, rows: list[Row]) -> list[Finding]:
-        """The right call has the loop's padding, so whether the graph honours it is an experiment of its own."""
-        row = next((row for row in rows if not row.parent and row.is_real[-1] and not row.is_real[0]), None)
-        if row is None or self._has_tried_padding:
-            return []
-        self._has_tried_padding = True
+    def _try_gap(self, row: Row) -> None:
+        """Only a doubt, since a quantised graph gives other logits for any other batch."""
+        if row.call.positions is None and row.call.mask is not None and self._replay.differs_alone(row):
+            self._outcome.add_doubt(
+                "gap",
+                f"Sequence {row.index} of call {row.call.number} gives other logits when it is fed alone. Unless this "
+                "graph is quantised, it counts the hidden slots of the past, as it takes no position ids.",
+            )
+
+    def _try_left_padding(self, row: Row) -> list[Finding]:
         if not (distance := self._replay.padding_effect(row)):
             return []
         cause = "This graph cannot take padding on the left: the text gives other logits when it is fed alone."

@@ -10,13 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from playground.convert.names import LOGITS
-from playground.diagnosis.loops.fit import Fit
-from playground.diagnosis.loops.repair import cache_name
+from playground.diagnosis.loops.fit import Fit, Logits
+from playground.diagnosis.loops.loop_spec import LoopSpec
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.steps import Steps
 from playground.diagnosis.loops.texts import Row, Text
-from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.prompts.check import is_templated
 from playground.diagnosis.prompts.formats import is_rendered
 from playground.diagnosis.report import Finding, listed
@@ -24,7 +23,6 @@ from playground.diagnosis.token_text import labelled, quoted
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, TEXT_FED_AGAIN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION, WRONG_AXIS
 from playground.models.readers import common_length
-from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 #: Fewer distinct ids than this in a column are taken for a batch.
@@ -43,18 +41,19 @@ _UNLIKELY = 0.01
 
 @dataclass(frozen=True)
 class IdChecks:
-    spec: PromptSpec
+    spec: LoopSpec
     replay: Replay
     steps: Steps
     outcome: Outcome
 
-    def mistake(self, rows: Sequence[Row], previous: Sequence[Row], later: Sequence[Sequence[Row]]) -> Finding | None:
+    def mistake(self, rows: Sequence[Row], later: Sequence[Sequence[Row]]) -> Finding | None:
         """What may be meant goes to the outcome as a doubt."""
         found = self._wrong_axis(rows, later)
         for row in rows:
             found = found or self._out_of_range(row)
-            latest = previous[min(row.index, len(previous) - 1)] if previous else None
-            if latest and not row.index:
+            if self.spec.is_within(row.ids.tolist()):
+                continue  # A prompt may hold anything, in any chunks.
+            if (latest := row.previous) and not row.index:
                 found = found or self._misbuilt([latest, row, *(each[0] for each in later)])
             if row.before:
                 found = found or self._after_padding(row.before) or self._added_text(row, row.before)
@@ -123,7 +122,7 @@ class IdChecks:
     def _misbuilt(self, rows: Sequence[Row]) -> Finding | None:
         """Call after call, the text gains one new token, and is not the text before with that token at its end."""
         texts, tokenizer = [row.ids.tolist() for row in rows], self.spec.tokenizer
-        if len(rows) <= _MIN_HABIT or any(row.is_step for row in rows[1:]) or self.spec.is_within(texts[1]):
+        if len(rows) <= _MIN_HABIT or any(row.is_step for row in rows[1:]):
             return None
         gains = [Counter(new) - Counter(old) for old, new in pairwise(texts)]
         constant = reduce(operator.and_, gains)
@@ -133,8 +132,8 @@ class IdChecks:
             return None
         ((token,), *_), extra = tokens, list(constant.elements())
         if extra:  # A list that is scored item by item grows so too, but its items are not the model's choice.
-            logits = self.replay.logits_after(rows[0].end) if rows[0].end else None
-            if logits is None or not ((fit := Fit.of(logits, token)).is_top or _is_likely(fit, logits)):
+            logits = self.replay.logits_after(rows[0].end)
+            if logits is None or not ((fit := logits.fit(token)).is_top or _is_likely(fit, logits)):
                 return None
             cause = f"Each new token is added to the text together with {quoted(tokenizer, extra)}."
         elif gains[0][token] > 1:
@@ -155,14 +154,14 @@ class IdChecks:
         if len(added) < 2:
             return None
         logits = self.replay.logits_after(before)
-        first, last = (Fit() if logits is None else Fit.of(logits, token) for token in (added[0], added[-1]))
+        first, last = (Fit() if logits is None else logits.fit(token) for token in (added[0], added[-1]))
         is_overlap = text[1 - len(added) :] == added[:-1] and not first.is_top and (len(added) > 2 or last.tail > 0.1)
         if len(set(added)) > 1 and ((len(text) > 1 and added[: len(text)] == text) or is_overlap):
             count = min(len(text), len(added) - is_overlap)
             cause = f"The text already ends in the first {count} of the {len(added)} tokens added."
             found = Finding.of(TEXT_FED_AGAIN.id, cause, f"input_ids {listed(added)}", listed(added[count:]))
             return replace(found, read=quoted(tokenizer, row.ids.tolist()))
-        if logits is None or self.spec.is_within(row.ids.tolist()):
+        if logits is None:
             return None
         read = quoted(tokenizer, row.ids.tolist())
         if not before.row.has_stepped:
@@ -195,14 +194,16 @@ class IdChecks:
         if not is_request and (self.spec.may_force or not is_forced):
             self.outcome.add_doubt("added", f"{cause} So the model read {read}. If that is not meant: {fix}")
             return None
-        name = cache_name(self.replay.layout) if row.parent and self.replay.layout else None
+        name = self.replay.layout.name if row.parent and self.replay.layout else None
         actual = f"{listed(added)} after {plural(len(text), 'token')}"
         return Finding(cause, input_name=name, actual=actual, expected="a text of its own", read=read, fix=fix)
 
     def _changed_text(self, row: Row, previous: Row) -> Finding | None:
         """A loop with no cache feeds its whole text at each step, so each should begin with the one before."""
         old, new, tokenizer = previous.ids.tolist(), row.ids.tolist(), self.spec.tokenizer
-        if previous.parent or previous.is_continued or len(set(new)) < 2 or len(new) < 3 or new == old:
+        if previous.parent or previous.is_continued or len(set(new)) < 2 or len(new) < 3:
+            return None
+        if new in (old, previous.root.ids.tolist()):  # A retry, or the same prompt once more
             return None
         shared, read = common_length(old, new), quoted(tokenizer, new)
         if len(new) <= len(old) and old[1 - len(new) :] == new[:-1]:
@@ -223,10 +224,10 @@ class IdChecks:
 
     def _doubt_lost_chunk(self, row: Row, previous: Row) -> None:
         """A text that nothing continues is a warm-up, unless the next text reads like the rest of it."""
-        if previous.is_continued or previous.has_stepped or not previous.end or len(row.added) < 2 or row.has_stepped:
+        if previous.is_continued or previous.has_stepped or len(row.added) < 2 or row.has_stepped:
             return
         logits = self.replay.logits_after(previous.end)
-        if logits is not None and row.added[0] != previous.ids[0] and _is_likely(Fit.of(logits, row.added[0]), logits):
+        if logits is not None and row.added[0] != previous.ids[0] and _is_likely(logits.fit(row.added[0]), logits):
             texts = (quoted(self.spec.tokenizer, each.ids.tolist()) for each in (row, previous))
             self.outcome.add_doubt(
                 "chunk",
@@ -234,10 +235,10 @@ class IdChecks:
                 "If those are chunks of one prompt, it is cache-not-updated.",
             )
 
-    def standstill(self, calls: Sequence[Sequence[Row]]) -> Finding | None:
-        """Call after call has the same text. If another text does get written, those are a warm-up or a timing run."""
+    def repeated_call(self, calls: Sequence[Sequence[Row]]) -> Finding | None:
+        """Call after call has the same texts. If another text does get written, those are a warm-up or a timing run."""
         rows = [each[0] for each in calls]
-        row = next((row.repeats[0] for row in rows if len(row.repeats) >= _STUCK), None)
+        row = next((row.repeats[0] for row in rows if all(len(each.repeats) >= _STUCK for each in row.batch)), None)
         if row is None or row.repeats[-1].is_continued:
             return None
         if any(each.is_step and each.is_continued and each.root is not row.root for each in rows):
@@ -253,10 +254,10 @@ class IdChecks:
         )
         if not (row.parent and self.replay.layout):
             return found
-        name, actual = cache_name(self.replay.layout), f"{found.actual} with the past of the call before"
+        name, actual = self.replay.layout.name, f"{found.actual} with the past of the call before"
         return replace(found, id=CACHE_NOT_UPDATED.id, input_name=name, actual=actual, fix=CACHE_NOT_UPDATED.fix)
 
 
-def _is_likely(fit: Fit, logits: Array) -> bool:
+def _is_likely(fit: Fit, logits: Logits) -> bool:
     """Whether a sampler might well draw the token, and not because it might draw any."""
-    return fit.tail > 0.1 and fit.prob * len(logits) > 10
+    return fit.tail > 0.1 and fit.prob * logits.size > 10

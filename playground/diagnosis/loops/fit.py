@@ -17,28 +17,11 @@ GREEDY, PLAIN, HOT = 0, 1, WAYS - 1
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    #: The token's probability for each way of choosing.
     chances: Array = field(default_factory=lambda: np.zeros(WAYS))
     top: int = -1
     #: How many tokens are likelier, and the probability of all the others.
     rank: int = 2**31
     tail: float = 0.0
-
-    @classmethod
-    def of(cls, logits: Array, token: int) -> "Fit":
-        return cls.under(tempered(logits), token)
-
-    @classmethod
-    def under(cls, probs: Array, token: int) -> "Fit":
-        """`probs` are from `tempered`."""
-        plain, hot = probs[0], probs[-1]
-        top = int(plain.argmax())
-        if not 0 <= token < len(plain) or not plain[top] > 0:
-            return cls(top=top)
-        is_likelier = hot > hot[token]
-        rank = int(is_likelier.sum())
-        greedy = (1 - LAPSE) * (rank == 0) + LAPSE * plain[token]
-        return cls(np.array([greedy, *probs[:, token]], float), top, rank, float(plain @ ~is_likelier))
 
     @property
     def prob(self) -> float:
@@ -49,13 +32,35 @@ class Fit:
         return self.rank == 0
 
 
-def tempered(logits: Array) -> Array:
-    """[temperatures, vocab]: the probabilities. A graph that ends in a softmax gives those in place of logits."""
-    values = logits.astype(np.float32, copy=False)
-    is_probs = values.min() >= 0 and abs(values.sum() - 1) < 0.01
-    scores = np.log(np.maximum(values, 1e-30)) if is_probs else values - values.max()
-    weights = np.exp(np.maximum(scores / _TEMPERATURES, -70))  # Subnormal numbers are slow.
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+class Logits:
+    """One row of logits, or of probabilities if the graph ends in a softmax. It is normalised only once."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.size, self.top = values, len(values), int(values.argmax())
+        self._is_probs = values.min() >= 0 and abs(values.sum(dtype=np.float32) - 1) < 0.01
+        self._sums = self._weights(slice(None)).sum(axis=1, keepdims=True)
+
+    def probs(self, tokens: slice | list[int] = slice(None)) -> Array:
+        """[temperatures, tokens]"""
+        return np.asarray(self._weights(tokens) / self._sums)
+
+    def chances(self, token: int) -> Array:
+        """The token's probability for each way of choosing."""
+        if not (0 <= token < self.size and self._sums.min() > 0):
+            return np.zeros(WAYS)
+        probs, is_top = self.probs([token])[:, 0], self.values[token] == self.values[self.top]
+        return np.array([(1 - LAPSE) * is_top + LAPSE * probs[0], *probs], float)
+
+    def fit(self, token: int) -> Fit:
+        if not (chances := self.chances(token)).any():
+            return Fit(top=self.top)
+        is_likelier = self.values > self.values[token]
+        return Fit(chances, self.top, int(is_likelier.sum()), float(self.probs()[0] @ ~is_likelier))
+
+    def _weights(self, tokens: slice | list[int]) -> Array:
+        values = self.values[tokens].astype(np.float32, copy=False)
+        scores = np.log(np.maximum(values, 1e-30)) if self._is_probs else values - self.values[self.top]
+        return np.asarray(np.exp(np.maximum(scores / _TEMPERATURES, -70)))  # Subnormal numbers are slow.
 
 
 def certain(is_hit: bool) -> Array:

@@ -5,12 +5,13 @@ quantises dynamically, whose logits depend on all of those.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from playground.convert.names import LOGITS
 from playground.diagnosis.loops.calls import Call, after_run, sampled
+from playground.diagnosis.loops.fit import Logits
 from playground.diagnosis.loops.sketches import CacheLayout
 from playground.diagnosis.loops.sources import Sources, stacked
 from playground.diagnosis.loops.texts import Row, Text
@@ -35,6 +36,8 @@ class Result:
     presents: list[Array]
     #: What the calls that go on from it are to be fed of the source.
     source: Mapping[str, Array]
+    #: The rows of `logits` that have been asked for.
+    normalised: dict[tuple[int, int], Logits] = field(default_factory=dict)
 
 
 class Replay:
@@ -58,16 +61,17 @@ class Replay:
     def has(self, call: Call) -> bool:
         return call in self._results
 
-    def logits_at(self, row: Row, column: int) -> Array | None:
+    def logits_at(self, row: Row, column: int) -> Logits | None:
         """None if they are no longer kept, or the graph gives only the last column's."""
-        if row.call not in self._results:
+        result, place = self._results.get(row.call), (row.index, column - len(row.is_real))
+        if result is None or -place[1] > result.logits.shape[1]:
             return None
-        logits = self._results[row.call].logits[row.index]
-        place = column - (len(row.is_real) - len(logits))
-        return logits[place] if place >= 0 else None
+        if place not in result.normalised:
+            result.normalised[place] = Logits(result.logits[place])
+        return result.normalised[place]
 
-    def logits_after(self, text: Text) -> Array | None:
-        return self.logits_at(text.row, text.column)
+    def logits_after(self, text: Text | None) -> Logits | None:
+        return self.logits_at(text.row, text.column) if text else None
 
     def right_feeds(self, rows: Sequence[Row]) -> dict[str, Array]:
         call = rows[0].call
@@ -90,9 +94,8 @@ class Replay:
         source |= as_inputs(cross, outputs[1 + len(presents) :])
         begun = replace(call, mask=None, cached=cached, error=None)
         kept = after_run(begun, self.layout, dict(zip(names, outputs, strict=True)))
-        return Result(
-            kept, outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1]), outputs[1 : 1 + len(presents)], source
-        )
+        logits = outputs[0].reshape(len(call.ids), -1, outputs[0].shape[-1])
+        return Result(kept, logits, outputs[1 : 1 + len(presents)], source)
 
     def attempt(self, call: Call, feeds: Mapping[str, Array]) -> Call:
         """An experiment, which the graph may refuse."""
@@ -119,6 +122,11 @@ class Replay:
             return moved(row.ids[:1].tolist()) and moved(row.ids.tolist())
         except RunError:
             return 0.0
+
+    def differs_alone(self, row: Row) -> bool:
+        """Whether this row's text gives other logits when it is fed whole, with no padding."""
+        in_its_call = sampled(self._results[row.call].logits[row.index, -1])
+        return _beyond_rounding(row.call, in_its_call, self._last_logits(row.root.call, [row.ids.tolist()], 0)) > 0
 
     def _first_position(self, row: Row) -> int:
         """0, unless the model reads only the distances between positions. A lone token then has none to read."""
@@ -172,46 +180,30 @@ class Replay:
         if len(parents) < len(rows):
             raise PlaygroundError("Only some of its sequences have a past.")
         first = self._results[parents[0].call].source
-        is_as_before = [(row.call, row.index) for row in parents] == [(parents[0].call, row.index) for row in rows]
 
         def gathered(name: str) -> Array:
             # A graph that was converted here takes one source for all its rows.
-            if call.graph.session.inputs[name].shape[:1] == (1,) or (is_as_before and len(first[name]) == len(rows)):
+            if call.graph.session.inputs[name].shape[:1] == (1,) or parents == parents[0].batch:
                 return first[name]
             return stacked([self._results[row.call].source[name][row.index] for row in parents])
 
         return {name: gathered(name) for name in call.source_names if name in first}
 
     def _right_past(self, rows: Sequence[Row]) -> dict[str, Array]:
-        call, layout, parents = rows[0].call, self.layout, [row.parent for row in rows if row.parent]
-        if not (layout and parents):
-            return self._empty_past(call, len(rows), len(rows[0].past_mask))
-        sources = [self._results[parent.row.call].presents for parent in parents]
-        widths = (
-            {tensor.shape[axis] for tensor, axis in zip(each, layout.time_axes, strict=False)} for each in sources
-        )
-        if any(len(each) != 1 for each in widths):
-            raise PlaygroundError("The graph's cache does not keep every token, or the loop did not ask for all of it.")
-        masks = [parent.mask for parent in parents]
-        is_as_returned = len(parents) == len(rows) == len(parents[0].row.call.ids) and all(
-            presents is sources[0]
-            and parent.row.index == row.index
-            and len(mask) == layout.width(presents)
-            and np.array_equal(mask, row.past_mask)
-            for row, parent, presents, mask in zip(rows, parents, sources, masks, strict=True)
-        )
-        if is_as_returned:
-            past = dict(zip(layout.pasts, sources[0], strict=True))
-        else:
-            past = self._empty_past(call, len(rows), len(rows[0].past_mask))
-            continuing = [row for row in rows if row.parent]
-            for row, parent, presents, mask in zip(continuing, parents, sources, masks, strict=True):
-                # Hidden slots are copied too where nothing moves, as GroupQueryAttention writes into them.
-                is_same = np.array_equal(mask, row.past_mask)
-                into, taken = (slice(len(mask)),) * 2 if is_same else map(np.flatnonzero, (row.past_mask, mask))
-                for index, (name, present) in enumerate(zip(layout.pasts, presents, strict=True)):
-                    entries = layout.by_slot(index, present)[parent.row.index, taken]
-                    layout.by_slot(index, past[name])[row.index, into] = entries
+        call, layout = rows[0].call, self.layout
+        past = self._empty_past(call, len(rows), len(rows[0].past_mask))
+        for row in rows:
+            if not (layout and row.parent):
+                continue
+            presents, mask = self._results[row.parent.row.call].presents, row.parent.mask
+            if len({tensor.shape[axis] for tensor, axis in zip(presents, layout.time_axes, strict=False)}) != 1:
+                raise PlaygroundError("The graph's cache does not keep every token, or the loop left some of it out.")
+            # Hidden slots are copied too where nothing moves, as GroupQueryAttention writes into them.
+            is_same = np.array_equal(mask, row.past_mask)
+            into, taken = (slice(len(mask)),) * 2 if is_same else map(np.flatnonzero, (row.past_mask, mask))
+            for index, (name, present) in enumerate(zip(layout.pasts, presents, strict=True)):
+                entries = layout.by_slot(index, present)[row.parent.row.index, taken]
+                layout.by_slot(index, past[name])[row.index, into] = entries
         if call.past and call.past.is_rounded:
             return {name: tensor.astype(np.float16).astype(tensor.dtype) for name, tensor in past.items()}
         return past

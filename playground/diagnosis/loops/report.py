@@ -14,7 +14,7 @@ _NEEDS = {
     "the start token": "the model's folder as tokenizer=",
 }
 _NEVER_CHECKED = "the sampler (see playground.doctor)", "when the loop stops", "how it turns ids into text"
-_NO_STEP = "No call added a single token, so how the loop chooses its tokens was not checked."
+_NO_STEP = "No call added a single token after the prompt, so how the loop chooses its tokens was not checked."
 #: The most texts that a summary quotes.
 _MAX_READ = 4
 

@@ -8,21 +8,30 @@ from typing import Any, TypeVar
 import numpy as np
 
 from playground.diagnosis.loops.binding import WatchedBinding
-from playground.diagnosis.loops.calls import Call, UsersSession, after_run, before_run, encoder_call, read_graph
+from playground.diagnosis.loops.calls import (
+    Call,
+    KeptTensors,
+    UsersSession,
+    after_run,
+    before_run,
+    encoder_call,
+    read_graph,
+)
 from playground.diagnosis.loops.encoder_calls import EncoderCall, is_encoder
 from playground.diagnosis.loops.examination import Examination
-from playground.diagnosis.loops.kept_tensors import KeptTensors
+from playground.diagnosis.loops.loop_spec import LoopSpec, as_prompts
 from playground.diagnosis.loops.report import LoopReport, Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
-from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.diagnosis.prompts.check import as_tokenizer
 from playground.errors import PlaygroundError
 from playground.models.catalogue import UnreadableModelError
 from playground.models.runtime.graph import Graph
 from playground.models.runtime.session import plain_cause
 
-#: A report runs each recorded call again, so later ones are only counted.
-MAX_CALLS = 2_048
+#: Later calls are only counted. A report runs each recorded call again, and needs about 80 bytes for each token of it.
+_MAX_CALLS, _MAX_TOKENS = 2_048, 2**24
+#: A loop that outlives its errors gets a report with only this many, since each runs all the calls again.
+_MAX_ERROR_NOTES = 8
 _Kept = TypeVar("_Kept", Call, EncoderCall)
 _UNSEEN = ("run_with_ortvaluevector", "run_async")
 _NAME_INPUTS = "If only their names are unusual, pass inputs={'input_ids': NAME, 'attention_mask': NAME}."
@@ -66,7 +75,9 @@ def watch(
         return WatchedSession(session, shared_with._recording, inputs or {})
     if tokenizer is None and (prompt is not None or chat is not None):
         raise PlaygroundError("Checking the prompt needs a tokenizer. Pass tokenizer=, such as the model's folder.")
-    spec = PromptSpec(None if tokenizer is None else as_tokenizer(tokenizer, chat), prompt, chat, forces_tokens)
+    spec = LoopSpec(
+        None if tokenizer is None else as_tokenizer(tokenizer, chat), as_prompts(prompt), chat, forces_tokens
+    )
     if spec.tokenizer and chat:
         spec.tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
     if spec.tokenizer and not spec.tokenizer.decoder_start and not is_encoder(UsersSession(session)):
@@ -77,14 +88,15 @@ def watch(
 class _Recording:
     """The calls of all the sessions that share one report."""
 
-    def __init__(self, spec: PromptSpec) -> None:
+    def __init__(self, spec: LoopSpec) -> None:
         self.spec = spec
         self.layout: CacheLayout | None = None
         self.calls: list[Call] = []
         self.encoded: list[EncoderCall] = []
         self.kept = KeptTensors()
         self.doubts: dict[str, str] = {}
-        self._count = 0
+        self.max_calls = _MAX_CALLS
+        self._count = self._tokens = 0
         self._lock = threading.Lock()
 
     def next_number(self) -> int:
@@ -92,10 +104,16 @@ class _Recording:
             self._count += 1
             return self._count
 
+    def add(self, call: Call) -> None:
+        self.calls.append(call)
+        self._tokens += call.ids.size + len(call.ids) * call.cached
+        if self._tokens > _MAX_TOKENS:
+            self.max_calls = call.number
+
     def report(self) -> LoopReport:
         count, outcome = self._count, Outcome(doubts=dict(self.doubts))
-        if count > MAX_CALLS:
-            outcome.add_doubt("long", f"Only the first {MAX_CALLS:,} calls were checked. Watch a shorter run.")
+        if count > self.max_calls:
+            outcome.add_doubt("long", f"Only the first {self.max_calls:,} calls were checked. Watch a shorter run.")
         with np.errstate(all="ignore"):
             Examination(list(self.calls), list(self.encoded), self.layout, self.spec, outcome).run()
         return outcome.report(count, has_tokenizer=self.spec.tokenizer is not None)
@@ -175,27 +193,29 @@ class WatchedSession:
 
     def _watched(self, run: Callable[[], Any], feeds: Callable[[], Any], by_name: Callable[[Any], Any]) -> Any:
         recording, graph, number = self._recording, self._graph, self._recording.next_number()
-        if (encoder := self._encoder) and number <= MAX_CALLS:
-            result = run()
-            if done := self._read(
-                number, lambda: encoder_call(number, encoder, feeds(), by_name(result), recording.kept)
-            ):
+        if number > recording.max_calls:
+            return run()
+        if encoder := self._encoder:
+            outputs = run()
+            done = self._read(number, lambda: encoder_call(number, encoder, feeds(), by_name(outputs), recording.kept))
+            if done:
                 recording.encoded.append(done)
-            return result
-        if graph is None or number > MAX_CALLS:
+            return outputs
+        if graph is None:
             return run()
         begun = self._read(number, lambda: before_run(number, graph, recording.layout, feeds(), recording.kept))
         try:
             outputs = run()
         except Exception as error:
             if begun:
-                recording.calls.append(replace(begun, error=plain_cause(error)))
+                recording.add(replace(begun, error=plain_cause(error)))
                 # The loop is about to die, most likely before it asks for a report.
-                if (report := recording.report()).bugs:
+                errors = sum(call.error is not None for call in recording.calls)
+                if errors <= _MAX_ERROR_NOTES and (report := recording.report()).bugs:
                     error.add_note(f"playground.watch: {report}")
             raise
         if begun and (call := self._read(number, lambda: after_run(begun, recording.layout, by_name(outputs)))):
-            recording.calls.append(call)
+            recording.add(call)
         return outputs
 
     def _read(self, number: int, read: Callable[[], _Kept]) -> _Kept | None:

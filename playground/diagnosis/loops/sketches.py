@@ -1,5 +1,6 @@
 """A few numbers for each entry of a KV cache, by which it is recognised when it is fed back, even after rounding."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,6 +37,8 @@ class CacheLayout:
     def __init__(self, slots: Sequence[CacheSlot]) -> None:
         self.slots = slots
         self.pasts = [slot.past.name for slot in slots]
+        #: The name of a past input up to its layer's number, such as "past_key_values".
+        self.name = re.sub(r"[._]?\d.*", "", self.pasts[0]) or self.pasts[0]
         self.presents = [slot.present for slot in slots]
         self.time_axes = [slot.time_axis or 0 for slot in slots]
         self.halves = ("[0]", "[1]") if len(slots[0].shape) == 5 and slots[0].shape[0] == 2 else ("",)

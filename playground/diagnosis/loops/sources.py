@@ -1,6 +1,6 @@
 """What a right loop feeds a decoder from its encoder, and how a faulty call's inputs differ from that."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,17 +8,11 @@ from playground.diagnosis.loops.calls import Call
 from playground.diagnosis.loops.encoder_calls import EncoderCall, are_same
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
-from playground.diagnosis.prompts.source import mask_finding
 from playground.diagnosis.report import Finding
 from playground.errors import PlaygroundError
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.sessions import CROSS_CACHE, MASK, STATES, as_inputs, empty_input
 from playground.models.runtime.session import Array
-
-_KEEP_CROSS = (
-    "Keep the present.N.encoder outputs of each text's first call, and feed those at every later step. A merged "
-    "graph's later calls return them empty."
-)
 
 
 class Sources:
@@ -56,11 +50,11 @@ class Sources:
         row = index * len(latest.states) // len(call.ids)
         return latest.states[row], self._encoded[latest][row]
 
-    def mistake(self, rows: Sequence[Row], previous: Sequence[Row]) -> Finding | None:
+    def mistake(self, row: Row) -> Finding | None:
         """One that a replay would repeat."""
-        row, call = rows[0], rows[0].call
-        is_new_source = previous and any(previous[0].call.number < each.number < call.number for each in self._encoded)
-        if is_new_source and row.parent and row.added[0] == row.ids[0] != row.parent.ids[-1]:
+        call, previous = row.call, row.previous
+        is_new_source = previous and any(previous.call.number < each.number < call.number for each in self._encoded)
+        if is_new_source and row.parent and row.added and row.added[0] == row.ids[0] != row.parent.ids[-1]:
             return Finding(
                 "The encoder has read a new source, and its text starts on the cache of the text before.",
                 call=call.number,
@@ -96,32 +90,3 @@ def stacked(rows: Sequence[Array]) -> Array:
     if len({row.shape for row in rows}) > 1:
         raise PlaygroundError("Its sequences have sources of different lengths.")
     return np.stack(rows)
-
-
-def source_groups(names: Sequence[str]) -> Iterator[list[str]]:
-    """The cross cache's tensors are tried together."""
-    cross = [name for name in names if CROSS_CACHE.fullmatch(name)]
-    yield from ([name] for name in names if name not in cross)
-    if cross:
-        yield cross
-
-
-def on_source(names: Sequence[str], inputs: Mapping[str, Array], right: Mapping[str, Array]) -> Finding:
-    """The finding for a group of inputs, all of which are fed."""
-    name = names[0]
-    fed, wanted = inputs[name], right[name]
-    if name == MASK and fed.dtype == wanted.dtype:
-        return mask_finding(name, fed, wanted)
-    actual, expected = (f"{name} {each.dtype} {list(each.shape)}" for each in (fed, wanted))
-    if fed.size == 0:
-        state = "empty"
-    elif actual != expected:
-        state = "of the wrong type or shape"
-    else:
-        state = "not this text's" if fed.any() else "all zeros"
-        actual, expected = f"other values in {actual}", "the values that were returned for this text's source"
-    if CROSS_CACHE.fullmatch(name):
-        cause, fix = f"The cross-attention cache, through which the decoder sees the source, is {state}.", _KEEP_CROSS
-    else:
-        cause, fix = f"{name} is {state}.", "Feed the encoder's output and mask unchanged, a row for each sequence."
-    return Finding(cause, input_name=name, actual=actual, expected=expected, fix=fix)

@@ -1,15 +1,15 @@
 """Each token that a loop feeds back, with its chances under the right logits and under each rival source."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from playground.diagnosis.loops.fit import LAPSE, WAYS, Fit, certain, tempered
+from playground.diagnosis.loops.fit import LAPSE, WAYS, Fit, Logits, certain
+from playground.diagnosis.loops.loop_spec import LoopSpec
 from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.sketches import SAME, gaps
 from playground.diagnosis.loops.texts import Row, Text, text_key
-from playground.diagnosis.loops.watched_prompts import PromptSpec
 from playground.lessons.pitfalls.bugs.kv_cache import CACHE_NOT_UPDATED, MASK_NOT_EXTENDED
 from playground.lessons.pitfalls.bugs.model_call import FIRST_ROW_READ, PADDED_POSITION
 from playground.models.runtime.session import Array
@@ -72,106 +72,108 @@ class Step:
     token: int
     right: Fit
     #: The token's `chances` under each rival that differs from the right account here.
-    rivals: dict[Rival, Array]
+    rivals: dict[Rival, Array] = field(default_factory=dict)
     #: Its chances in a loop that ignores the logits: under the mean of the steps before, or a draw at random.
-    unrelated: Array
+    unrelated: Array = field(default_factory=lambda: np.zeros(WAYS))
 
 
 class Steps:
     """Gathered during the replay, since logits are not kept for long."""
 
-    def __init__(self, replay: Replay, spec: PromptSpec) -> None:
-        self._replay, self._spec, self._tokenizer = replay, spec, spec.tokenizer
+    def __init__(self, replay: Replay, spec: LoopSpec) -> None:
+        self._replay, self._spec = replay, spec
         self.seen: list[Step] = []
+        #: For each text of a batch, its last steps, if those were taken for padding and are not the top tokens.
+        self.padding: dict[Row, list[Step]] = {}
         self.vocab_size = 1
-        self._texts: set[bytes] = set()
+        self._texts: set[int] = set()
         self._forced: set[int] = set()
-        #: The sum of the steps' probabilities, and for each row of the batch, those of its text's first step.
+        #: The sum of the steps' probabilities, and for each row of the batch, the logits of its text's first step.
         self._total: Array | None = None
-        self._first: dict[int, tuple[Row, Array]] = {}
+        self._first: dict[int, tuple[Row, Logits]] = {}
 
     @property
     def is_greedy(self) -> bool:
         return all(step.right.is_top for step in self.seen)
 
-    def see(self, row: Row, previous: list[Row]) -> None:
-        """`row` adds one token to a text, or is one token alone. `previous` are the rows of the call before."""
-        before = row.before
-        rivals = dict(self._dropped(row, previous[min(row.index, len(previous) - 1)])) if previous else {}
-        if before and (logits := self._replay.logits_after(before)) is not None:
+    def add(self, row: Row) -> None:
+        """`row` adds one token to a text, or is one token alone."""
+        before, token = row.before, row.added[0]
+        rivals = dict(self._dropped(row, row.previous)) if row.previous else {}
+        if before and (logits := self._replay.logits_after(before)):
             if not self._may_be_padding(row, before):
-                self._add_step(row, before, logits, rivals, previous)
+                self._add_step(row, before, logits, rivals)
+            elif token != logits.top:
+                self.padding.setdefault(row.root, []).append(Step(row, before, token, Fit(top=logits.top)))
         elif rivals and not row.is_continued:
-            self.seen.append(Step(row, before, row.added[0], Fit(), rivals, np.zeros(WAYS)))
+            self.seen.append(Step(row, before, token, Fit(), rivals))
 
-    def see_draft(self, row: Row) -> None:
+    def add_guesses(self, row: Row) -> None:
         """Each guess that the loop keeps must be one that the logits before it would choose."""
         first = row.before.length + 1 if row.before else row.kept
         for before in (Text(row, length) for length in range(first, row.kept)):
-            if (logits := self._replay.logits_after(before)) is not None:
-                self._add_step(row, before, logits, {}, [])
+            if logits := self._replay.logits_after(before):
+                self._add_step(row, before, logits, {})
 
-    def _add_step(self, row: Row, before: Text, logits: Array, rivals: dict[Rival, Array], previous: list[Row]) -> None:
+    def _add_step(self, row: Row, before: Text, logits: Logits, rivals: dict[Rival, Array]) -> None:
+        self.padding.pop(row.root, None)
         key = text_key(row, row.ids[: before.length + 1])
         if key in self._texts and not rivals:  # A text that is written again is no new evidence.
             return
         self._texts.add(key)
-        self.vocab_size, probs, token = len(logits), tempered(logits), int(row.ids[before.length])
+        self.vocab_size, probs, token = logits.size, logits.probs(), int(row.ids[before.length])
         if self._total is None:
-            self._total = np.full_like(probs, 1 / len(logits))
-        mean = self._total[:, token] / self._total.sum(axis=1) if token < len(logits) else np.zeros(len(probs))
+            self._total = np.full_like(probs, 1 / logits.size)
+        mean = self._total[:, token] / self._total.sum(axis=1) if token < logits.size else np.zeros(len(probs))
         self._total += probs
-        step = Step(row, before, token, Fit.under(probs, token), rivals, np.array([0, *mean]))
-        step.rivals.update(self._misread(step, before, logits, probs, previous))
+        step = Step(row, before, token, logits.fit(token), rivals, np.array([0, *mean]))
+        step.rivals.update(self._misread(step, before, logits))
         self.seen.append(step)
 
     def _may_be_padding(self, row: Row, before: Text) -> bool:
         """A batch goes on feeding something to the sequences that have ended."""
-        tokens = row.added[0], int(before.ids[-1])
-        is_special = self._tokenizer is not None and any(map(self._tokenizer.is_special, tokens))
-        others_go_on = before.row.has_stepped and not np.array_equal(row.call.ids, before.row.call.ids)
-        return len(row.call.ids) > 1 and (is_special or not tokens[0] or (tokens[0] == tokens[1] and others_go_on))
+        token, last = row.added[0], int(before.ids[-1])
+        is_repeat = token == last and not np.array_equal(row.call.ids, before.row.call.ids)
+        has_ended = before.row.has_stepped and (self._spec.is_special(last) or is_repeat)
+        return len(row.batch) > 1 and (has_ended or not token or self._spec.is_special(token))
 
     def _dropped(self, row: Row, latest: Row) -> Iterator[tuple[Rival, Array]]:
         """The text of the call before, if this row does not go on from its end, and no other does."""
         source = row.before.row if row.before else None
         is_cut = source is latest and row.parent is not None and row.before != latest.end
         is_repeat = row.repeats is latest.repeats and row.parent is None and row.before is not None
-        is_left = not (latest.is_continued or latest.is_retried or is_repeat or (source and source.call is latest.call))
-        if (is_cut or is_left) and latest.end and (logits := self._replay.logits_after(latest.end)) is not None:
-            self.vocab_size, past = len(logits), row.call.past
+        is_other_text = source and (source.call is latest.call or source.root is not latest.root)
+        is_left = not (latest.is_continued or latest.is_retried or is_repeat or is_other_text)
+        if (is_cut or is_left) and (logits := self._replay.logits_after(latest.end)):
+            self.vocab_size, past = logits.size, row.call.past
             unread = past.slots[:, row.start :] if past else np.zeros(0)
             is_held = unread.size > 0 and gaps(unread, latest.sketches[-1]).min() < SAME
-            yield HIDDEN if is_held else DROPPED, Fit.of(logits, row.added[0]).chances
+            yield HIDDEN if is_held else DROPPED, logits.chances(row.added[0])
 
-    def _misread(
-        self, step: Step, before: Text, logits: Array, probs: Array, previous: list[Row]
-    ) -> Iterator[tuple[Rival, Array]]:
+    def _misread(self, step: Step, before: Text, logits: Logits) -> Iterator[tuple[Rival, Array]]:
         row, token, right = step.row, step.token, step.right
-        source, replay, tokenizer = before.row, self._replay, self._tokenizer
-        root, first = self._first.get(row.index, (None, probs))
+        source, replay, tokenizer = before.row, self._replay, self._spec.tokenizer
+        root, first = self._first.get(row.index, (None, logits))
         if root is not row.root:
-            self._first[row.index] = row.root, probs
+            self._first[row.index] = row.root, Logits(logits.values.copy())  # A view would keep the whole prompt's.
         elif token not in self._forced:
-            yield _STALE, Fit.under(first, token).chances
+            yield _STALE, first.chances(token)
         earlier = Text(source, before.length - 1) if before.length - 1 > source.start else source.parent
         last = len(source.is_real) - 1
         wrong_rows = {
             _FIRST_ROW: replay.logits_at(source, 0) if before.column else None,
             _PADDING_ROW: replay.logits_at(source, last) if before.column < last else None,
-            _LATE: replay.logits_after(earlier) if earlier else None,
-            _LAST_BUT_ONE: replay.logits_after(earlier) if earlier and not source.has_stepped else None,
-            _INVERTED: -logits,
+            _LATE: replay.logits_after(earlier),
+            _LAST_BUT_ONE: None if source.has_stepped else replay.logits_after(earlier),
+            _INVERTED: Logits(-logits.values),
         }
-        for rival, values in wrong_rows.items():
-            if values is not None:
-                yield rival, Fit.of(values, token).chances
+        yield from ((rival, wrong.chances(token)) for rival, wrong in wrong_rows.items() if wrong)
         if not source.has_stepped:
             rows = (replay.logits_at(source, column) for column in range(before.column)[:_MAX_ROWS])
-            if fits := [Fit.of(values, token).chances for values in rows if values is not None]:
+            if fits := [each.chances(token) for each in rows if each]:
                 yield _EARLIER_ROW, np.mean(fits, axis=0)
         for by, rival in _OFF_BY.items():
-            yield rival, Fit.under(probs, (token - by) % len(logits)).chances
+            yield rival, logits.chances((token - by) % logits.size)
         yield _SECOND, certain(right.rank == 1)
         # A constraint may force one token again and again. Id 0 is more likely from a buffer that was never filled.
         if token and token != before.ids[-1] and right.prob < FORCED and self._spec.may_force:
@@ -180,15 +182,15 @@ class Steps:
         yield _STUCK, repeats
         if not source.has_stepped:
             yield _TWICE, np.full(WAYS, repeats[0])
-        if len(previous) > 1 and source.call is previous[0].call:
-            ends = (replay.logits_after(other.end) for other in previous if other.end and other is not source)
-            if others := [Fit.of(values, token).chances for values in ends if values is not None]:
-                are_beams = all(np.array_equal(other.root.ids, source.root.ids) for other in previous)
+        if row.previous in source.batch:
+            ends = (replay.logits_after(other.end) for other in source.batch if other is not source)
+            if others := [each.chances(token) for each in ends if each]:
+                are_beams = all(np.array_equal(other.root.ids, source.root.ids) for other in source.batch)
                 crossed = _OTHER_TEXT if np.ptp(row.call.ids) or len(row.call.ids) == 1 else _ONE_FOR_ALL
                 rival, own = (_OTHER_BEAM, _OWN_ROW) if are_beams else (crossed, LAPSE)
                 yield rival, own * right.chances + (1 - own) * np.mean(others, axis=0)
-        is_rank = token < min(_MAX_RANK, len(logits))
-        yield _RANKS, np.array([0, *(-np.partition(-probs, token)[:, token] if is_rank else np.zeros(len(probs)))])
+        at_rank = int(np.argpartition(-logits.values, token)[token]) if token < min(_MAX_RANK, logits.size) else -1
+        yield _RANKS, np.array([0, *logits.chances(at_rank)[1:]])
         yield _ONE_BYTE, certain(token == right.top % 256)
         if tokenizer and max(token, right.top) < tokenizer.size:
             word = tokenizer.text(right.top).strip()

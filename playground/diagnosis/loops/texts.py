@@ -43,6 +43,9 @@ class Row:
 
     call: Call
     index: int
+    #: All the rows of its call, and the one in its place in the call before.
+    batch: "list[Row]"
+    previous: "Row | None"
     #: The text that its past should hold.
     parent: Text | None
     #: Which slots of a right past hold that text, and which of the new tokens are not padding.
@@ -110,7 +113,7 @@ class Texts:
         self._tokenizer, self._prompts = tokenizer, prompts
         self.rows: list[list[Row]] = []
         self._padding: set[int] = set()
-        self._by_ids: dict[bytes, Text] = {}
+        self._by_ids: dict[int, Text] = {}
         #: Each token that a call put into a cache, and its sketch.
         self._cached: list[Text] = []
         total = sum(call.ids.size for call in calls if call.present)
@@ -120,10 +123,6 @@ class Texts:
         for call in calls:
             self._follow(call)
         _mark_drafts(self.rows)
-
-    def previous(self, at: int, index: int) -> Row | None:
-        """The row in the same place of the call before the one at `at`."""
-        return self.rows[at - 1][min(index, len(self.rows[at - 1]) - 1)] if at else None
 
     def held(self, sketches: Array) -> list[int | None]:
         """The token that made each of these entries, where a call did."""
@@ -135,7 +134,8 @@ class Texts:
         if is_real is None:
             is_real = _real_tokens(call, self._tokenizer, self._padding)
         self._padding.update(call.ids[~is_real].tolist())
-        rows = [self._row(call, index, is_real[index]) for index in range(len(call.ids))]
+        rows: list[Row] = []
+        rows += [self._row(call, index, rows, is_real[index]) for index in range(len(call.ids))]
         width = max(len(row.past_mask) for row in rows)
         for row in rows:
             row.past_mask = np.pad(row.past_mask, (width - len(row.past_mask), 0))
@@ -149,21 +149,23 @@ class Texts:
                 self._cached += [Text(row, length + 1) for length in range(row.start, len(row.ids))]
                 self._sketches[known : len(self._cached)] = row.sketches[row.start :]
 
-    def _row(self, call: Call, index: int, is_real: Array) -> Row:
+    def _row(self, call: Call, index: int, batch: list[Row], is_real: Array) -> Row:
         slots, shown = shown_slots(call, index)
-        parent, is_foreign = self._parent(call, index, is_real, slots[shown])
+        previous = self.rows[-1][min(index, len(self.rows[-1]) - 1)] if self.rows else None
+        parent, is_foreign = self._parent(call, index, previous, is_real, slots[shown])
         old = parent.row.sketches[: parent.length] if parent else slots[:0]
         past_mask = _layout(parent, old, slots, shown)
         present = call.present.slots if call.present else np.zeros((1, len(is_real), SKETCH_SIZE), np.float32)
-        new = present[min(index, len(present) - 1)][is_real]
         ids = np.concatenate([parent.ids if parent else [], call.ids[index, is_real]]).astype(np.int64)
-        return Row(call, index, parent, past_mask, is_real, ids, np.concatenate([old, new]), is_foreign)
+        sketches = np.concatenate([old, _row_of(present, index)[is_real]])
+        return Row(call, index, batch, previous, parent, past_mask, is_real, ids, sketches, is_foreign)
 
-    def _parent(self, call: Call, index: int, is_real: Array, shown: Array) -> tuple[Text | None, bool]:
+    def _parent(
+        self, call: Call, index: int, previous: Row | None, is_real: Array, shown: Array
+    ) -> tuple[Text | None, bool]:
         """The past, the mask and the positions each say which text goes on. Any of them may be the faulty one."""
         if not call.graph.slots:
             return None, False
-        previous = self.previous(len(self.rows), index)
         latest = previous.end if previous and previous.call.error is None else None
         positions, new = _real_positions(call, index, is_real), int(is_real.sum())
 
@@ -185,7 +187,7 @@ class Texts:
                 return latest, False
             is_filler = is_blank(shown).all() or (len(shown) > 1 and (shown == shown[0]).all())
             return None, not is_filler
-        if held and self.rows and len(self.rows[-1]) > 1 and held in (ends := [row.end for row in self.rows[-1]]):
+        if held and previous and len(previous.batch) > 1 and held in (ends := [row.end for row in previous.batch]):
             is_one_mask = call.mask is not None and (call.mask == call.mask[0]).all()
             if held == latest and len(ends) == len(call.ids) and is_one_mask:
                 return held, False  # Such a mask follows no row, and the positions may be counted from it.
@@ -201,27 +203,27 @@ class Texts:
 
     def _find(self, sketch: Array, length: int, likely: Text | None) -> Text | None:
         """The text whose last entry this is. Of equal ones: that with this `length`, then `likely`, then the newest."""
-        found = gaps(self._sketches[: len(self._cached)], sketch)
+        # One number rules out most entries, in a small part of the time.
+        near = np.flatnonzero(np.abs(self._sketches[: len(self._cached), 0] - sketch[0]) <= SAME * np.abs(sketch).sum())
+        found = gaps(self._sketches[near], sketch)
         if is_blank(sketch) or not len(found) or found.min() > SAME:
             return None
-        equal = [self._cached[place] for place in np.flatnonzero(found <= 2 * found.min() + 1e-5)[::-1]]
+        equal = [self._cached[place] for place in near[found <= 2 * found.min() + 1e-5][::-1]]
         return max(equal, key=lambda text: (text.length == length, text == likely))
 
     def _link(self, row: Row) -> None:
-        row.before, stop, previous = row.parent, len(row.ids), self.previous(len(self.rows), row.index)
-        if row.parent is None and not row.is_foreign and len(row.ids) > 1:
-            row.before = self._by_ids.get(text_key(row, row.ids[:-1]))
-            if row.before is None and previous and previous.call.error is None:
-                shared = common_length(previous.ids, row.ids)
-                if previous.parent is None and _overwrites_padding(previous, row.ids, shared):
-                    row.before, stop = Text(previous, shared), shared + 1
-                elif len(previous.ids) == shared < len(row.ids):
-                    row.before = previous.end
-        elif row.parent and previous and previous.call.error is None:
-            # A loop may go back further than it must, and feed the same tokens again.
+        row.before, stop, previous = row.parent, len(row.ids), row.previous
+        is_whole = row.parent is None and not row.is_foreign and len(row.ids) > 1
+        if is_whole and (earlier := self._by_ids.get(text_key(row, row.ids[:-1]))):
+            row.before = earlier
+        elif previous and previous.call.error is None:
             shared = common_length(previous.ids, row.ids)
-            if max(row.start, previous.start) < shared < len(row.ids):
-                row.before = Text(previous, shared)
+            if is_whole and previous.parent is None and _overwrites_padding(previous, row.ids, shared):
+                row.before, stop = Text(previous, shared), shared + 1
+            elif is_whole and len(previous.ids) == shared < len(row.ids):
+                row.before = previous.end
+            elif row.parent and max(row.start, previous.start) < shared < len(row.ids):
+                row.before = Text(previous, shared)  # A loop may go back further than it must, and feed tokens again.
         row.added = row.ids[row.before.length if row.before else 0 : stop].tolist()
         if row.before:
             row.before.row.kept = max(row.before.row.kept, row.before.length)
@@ -241,13 +243,11 @@ def _mark_drafts(calls: Sequence[Sequence[Row]]) -> None:
             row.added, row.has_stepped, row.is_draft = row.added[:1], True, True
 
 
-def text_key(row: Row, ids: Array) -> bytes:
+def text_key(row: Row, ids: Array) -> int:
     """The same ids are another text after another source."""
-    states = row.call.inputs.get(STATES)
-    source = (
-        _row_of(states, row.index)[:1].tobytes() if states is not None and states.ndim == 3 and states.size else b""
-    )
-    return source + ids.tobytes()
+    states = row.call.inputs.get(STATES, np.zeros(0))
+    source = _row_of(states, row.index)[:1].tobytes() if states.ndim == 3 and states.size else b""
+    return hash(source + ids.tobytes())
 
 
 def shown_slots(call: Call, index: int) -> tuple[Array, Array]:

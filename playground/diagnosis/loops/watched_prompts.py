@@ -1,24 +1,20 @@
 """The prompts of a watched loop, gathered from its calls and held against the tokenizer."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
+from playground.diagnosis.loops.loop_spec import LoopSpec
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.texts import Row
 from playground.diagnosis.prompts.check import check_prompt_ids, ends_a_turn
-from playground.diagnosis.prompts.decoder_start import is_within_start, start_fault
+from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.difference import difference
-from playground.diagnosis.prompts.formats import TemplateText
 from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import labelled, own_repetition, quoted
 from playground.errors import PlaygroundError
-from playground.lazy import lazy
 from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
@@ -28,64 +24,10 @@ from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 #: Later prompts on the same session go unchecked.
-MAX_PROMPTS = 256
+_MAX_PROMPTS = 256
 #: The prompt may end after any of this many first steps. Later, only where a generation prompt does.
 _NEAR_STEPS, _MAX_FAR_ENDS = 64, 8
 _IF_NOT_FORCED = "If your loop chooses every token after the prompt from the logits, pass forces_tokens=False to watch."
-
-
-def each_of(prompt: Any) -> list[Any]:
-    """A list is several prompts, unless it is one prompt's messages, ids or samples of sound."""
-    if isinstance(prompt, list | tuple) and all(isinstance(one, str | list | Path) for one in prompt):
-        return list(prompt)
-    return [] if prompt is None else [prompt]
-
-
-@dataclass(frozen=True)
-class PromptSpec:
-    """What the user told `watch` about the loop's text."""
-
-    tokenizer: Tokenizer | None
-    prompt: Any
-    chat: bool | None
-    may_force: bool
-
-    @lazy
-    def prompts(self) -> list[tuple[Any, list[int]]]:
-        """Each prompt that the loop runs, with its ids."""
-        if self.tokenizer is None:
-            return []
-        return [
-            (one, self.tokenizer.encode(one, bool(self.chat) or not isinstance(one, str)))
-            for one in each_of(self.prompt)
-        ]
-
-    def nearest(self, ids: list[int], length: int) -> tuple[Any, list[int]]:
-        """The prompt that a text is most like, if any was given. `length` of its ids came before its first step."""
-
-        def likeness(prompt: tuple[Any, list[int]]) -> tuple[bool, int, int]:
-            wanted = prompt[1]
-            start, extra = ids[: max(length, len(wanted))], abs(length - len(wanted))
-            return start == wanted, (Counter(start) & Counter(wanted)).total() - extra, -extra
-
-        exact = (prompt for prompt in self.prompts if len(prompt[1]) == length and prompt[1] == ids[:length])
-        return next(exact, None) or max(self.prompts, key=likeness, default=(None, []))
-
-    def is_prompt(self, ids: list[int]) -> bool:
-        return any(ids == wanted for _, wanted in self.prompts)
-
-    def is_within(self, ids: list[int]) -> bool:
-        if self.tokenizer and self.tokenizer.decoder_start:
-            return is_within_start(self.tokenizer, ids)
-        return any(ids == wanted[: len(ids)] for _, wanted in self.prompts)
-
-    def opens_a_prompt(self, ids: list[int]) -> bool:
-        """Whether these begin as only a whole prompt does."""
-        if self.tokenizer is None:
-            return False
-        template, starts = TemplateText.of(self.tokenizer), self.tokenizer.encode("")[:1]
-        has_preamble = template and template.preamble and self.tokenizer.decode(ids).startswith(template.preamble)
-        return bool(has_preamble) or self.is_prompt(ids) or (ids[:1] == starts and ids[0] != self.tokenizer.eos_id)
 
 
 @dataclass(eq=False)
@@ -104,27 +46,28 @@ class _Prompt:
         return self.chunks[-1]
 
 
-def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> None:
+def check_prompts(spec: LoopSpec, rows: Sequence[Row], outcome: Outcome) -> None:
     """`rows` are those of the calls that were replayed, in order."""
     # A single token that nothing follows is a warm-up, and so is any text that is not written on, if others are.
     prompts = [prompt for prompt in _gathered(rows) if len(prompt.ids) > 1 and prompt.length]
     prompts = [prompt for prompt in prompts if len(prompt.ids) > prompt.length] or prompts
-    if len(prompts) > MAX_PROMPTS:
-        outcome.add_note("prompts", f"Only the first {MAX_PROMPTS} prompts were checked.")
+    if len(prompts) > _MAX_PROMPTS:
+        outcome.add_note("prompts", f"Only the first {_MAX_PROMPTS} prompts were checked.")
     if not spec.prompts and prompts:
         outcome.add_note("meant", "To check that the model read the prompt that you meant, pass prompt= to watch.")
-    for place, prompt in enumerate(prompts[:MAX_PROMPTS]):
+    for place, prompt in enumerate(prompts[:_MAX_PROMPTS]):
         # A text that holds what the model wrote earlier, such as a second turn, is not among the prompts given.
         is_later = any(
             common_length(earlier.ids, prompt.ids[: prompt.length]) > earlier.length for earlier in prompts[:place]
         )
-        known = replace(spec, prompt=None) if is_later and not spec.is_prompt(prompt.ids[: prompt.length]) else spec
+        known = replace(spec, given=[]) if is_later and not spec.is_prompt(prompt.ids[: prompt.length]) else spec
         try:
             length = _check(known, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
         except PlaygroundError as error:
             outcome.add_doubt("prompt", f"The prompt of call {prompt.first.call.number} could not be checked. {error}")
             continue
-        _doubt_padding(spec.tokenizer, prompt, outcome)
+        if not spec.is_prompt(prompt.ids[: prompt.length]):
+            _doubt_padding(spec, prompt, outcome)
         _note_text(spec.tokenizer, prompt, length, outcome)
     if prompts and not outcome.bugs and not outcome.doubts:
         read = [spec.nearest(prompt.ids, prompt.length)[1] for prompt in prompts]
@@ -132,7 +75,7 @@ def check_prompts(spec: PromptSpec, rows: Sequence[Row], outcome: Outcome) -> No
             outcome.add_doubt("prompt", f"No text begins with the prompt {quoted(spec.tokenizer, unread[0])}.")
 
 
-def missing_prompt(spec: PromptSpec, rows: Sequence[Row]) -> list[Finding]:
+def missing_prompt(spec: LoopSpec, rows: Sequence[Row]) -> list[Finding]:
     """A first call's mask seems wrong if its ids are. They are, if no given prompt is anywhere in a row."""
     if not (spec.tokenizer and spec.prompts) or rows[0].call.error or rows[0].call.number > 1:
         return []
@@ -150,7 +93,7 @@ def _holds(ids: Array, part: list[int]) -> bool:
 
 def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outcome) -> None:
     """An encoder-decoder's prompt is its start and forced tokens."""
-    for prompt in _gathered(rows)[:MAX_PROMPTS]:
+    for prompt in _gathered(rows)[:_MAX_PROMPTS]:
         call = prompt.first.call
         # A later call that nothing follows may be a step that has lost its text, which is another fault.
         if not (prompt.first.is_continued or call is rows[0].call):
@@ -210,7 +153,7 @@ def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
     return prompts
 
 
-def _check(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, outcome: Outcome) -> int:
+def _check(spec: LoopSpec, tokenizer: Tokenizer, prompt: _Prompt, outcome: Outcome) -> int:
     """Returns how many of the ids are the prompt."""
     call, name = prompt.first.call.number, prompt.first.call.name_of("input_ids")
     meant, wanted = spec.nearest(prompt.ids, prompt.length)
@@ -246,7 +189,7 @@ def _is_chunked(prompt: _Prompt) -> bool:
     return len(prompt.chunks) > 1 and prompt.length % prompt.chunks[0] == 0
 
 
-def _best_end(spec: PromptSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: PromptReport) -> PromptReport:
+def _best_end(spec: LoopSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: PromptReport) -> PromptReport:
     """Many loops feed the prompt's last tokens one at a time, and one that drafts feeds its output in chunks."""
     ids, ends = prompt.ids, list(prompt.chunks[:-1])
     may_go_on = spec.may_force or _is_chunked(prompt) or prompt.length == 1
@@ -280,12 +223,12 @@ def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding
         yield Finding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))
 
 
-def _doubt_padding(tokenizer: Tokenizer | None, prompt: _Prompt, outcome: Outcome) -> None:
+def _doubt_padding(spec: LoopSpec, prompt: _Prompt, outcome: Outcome) -> None:
     """Without a tokenizer, or with an ordinary token for padding, only its place says what is padding."""
-    row, call = prompt.first, prompt.first.call
+    row, call, tokenizer = prompt.first, prompt.first.call, spec.tokenizer
     left, right = end_runs(prompt.ids[: prompt.length])
     run, token = (right, prompt.ids[prompt.length - 1]) if prompt.is_cached and right > left else (left, prompt.ids[0])
-    is_filler = not token or (tokenizer is not None and tokenizer.is_special(token))
+    is_filler = not token or spec.is_special(token)
     has_full_rows = len(call.ids) > 1 and call.mask is not None and bool(call.mask.all(axis=1).max())
     is_all_shown = call.mask is None or bool(call.mask.all())
     begins_some_rows = is_all_shown and token == prompt.ids[0] and bool((call.ids[:, 0] != token).any())
@@ -296,7 +239,7 @@ def _doubt_padding(tokenizer: Tokenizer | None, prompt: _Prompt, outcome: Outcom
             "hides. If that is padding, the model reads it: see padded-position.",
         )
     hidden = call.ids[row.index, ~row.is_real].tolist()
-    if len(hidden) == 1 and not has_full_rows and hidden[0] and not (tokenizer and tokenizer.is_special(hidden[0])):
+    if len(hidden) == 1 and not has_full_rows and hidden[0] and not spec.is_special(hidden[0]):
         outcome.add_doubt(
             "hidden",
             f"The attention mask of call {call.number} hides {labelled(tokenizer, hidden[0])} at one end of a prompt. "

@@ -157,6 +157,15 @@ def test_left_padding_is_a_bug_only_on_a_graph_that_cannot_take_it(loop, family)
     assert ("cannot take padding on the left" in str(report)) == is_unfit
 
 
+def test_right_padding_is_correct_only_on_a_graph_that_can_take_it(loop, family):
+    report = write_batch(loop, RIGHT, read=-1 if family == "genai-last-only" else [6, 3])
+    # This Gemma is rotary and has no position ids, so only padding between two tokens changes their distance.
+    counts_it = family in {*COUNTS_THE_PADDING, "optimum-gemma"}
+    assert bool(report) == (not counts_it and family != "genai-last-only"), report
+    assert ("counts the hidden slots" in str(report)) == counts_it
+    assert ("returns only the last row" in str(report)) == (family == "genai-last-only")
+
+
 @pytest.mark.parametrize(
     ("options", "pitfalls"),
     [
@@ -451,3 +460,9 @@ def test_a_merged_graph_that_is_told_to_ignore_its_past():
     with contextlib.suppress(Exception):
         loop.write()
     assert [(each.id, each.call) for each in loop.first.report().findings] == [("cache-branch-off", 2)]
+
+
+def test_only_as_many_calls_are_kept_as_memory_allows(plain, monkeypatch):
+    monkeypatch.setattr("playground.diagnosis.loops.session._MAX_TOKENS", 7 + 8 + 9)
+    plain.write()
+    assert plain.first.report().doubts == ["Only the first 4 calls were checked. Watch a shorter run."]
