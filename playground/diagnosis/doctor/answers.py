@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -238,6 +238,32 @@ def divergence(shares: Floats, probs: Floats) -> Floats:
     return np.asarray(np.nansum(terms, axis=0))
 
 
+class FixedRandomNumber(NamedTuple):
+    """The one random number of a sampler that reseeds, and how it lays the tokens end to end."""
+
+    value: float
+    error: float
+    best_first: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FixedDraw:
+    """The token that a sampler always draws for one case."""
+
+    #: 1 for that token, and 0 for the others.
+    values: Floats
+    number: FixedRandomNumber | None
+
+    def fits(self, prediction: Prediction) -> bool:
+        if prediction.is_broken:
+            return True
+        token, probs, scores = self.values.argmax(), prediction.probs, prediction.scores
+        if self.number is None or probs[token] == 0:
+            return bool(probs[token] > 1e-6)
+        start = probs[scores > scores[token]].sum() if self.number.best_first else probs[:token].sum()
+        return bool(start - self.number.error <= self.number.value <= start + probs[token] + self.number.error)
+
+
 @dataclass(frozen=True)
 class Fault:
     """No usable answer."""
@@ -253,4 +279,4 @@ class Fault:
 
 #: What a visitor can give as their sampler's output.
 Output = Probabilities | ProcessedLogits | Draws
-Answer = Output | Fault
+Answer = Output | FixedDraw | Fault

@@ -10,6 +10,7 @@ from playground.diagnosis.doctor.answers import (
     Answer,
     Draws,
     Fault,
+    FixedDraw,
     Prediction,
     Probabilities,
     ProcessedLogits,
@@ -111,6 +112,8 @@ def _difference(answer: Answer, expected: Prediction) -> str:
             return "it gives no answer" if kind in ("hung", "rubbish") else "it fails"
         case _ if not np.isfinite(answer.values).all():
             return "it gives NaN or infinity"
+        case FixedDraw():
+            return f"it always draws token {answer.values.argmax()}"
         case Draws():
             return _in_draws(answer, expected)
         case ProcessedLogits():

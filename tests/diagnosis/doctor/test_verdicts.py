@@ -155,17 +155,12 @@ def test_two_bugs_at_once(pair):
         ("top-p-softmax", "top-p-drops-crossing"),
         ("penalty-sign", ARGMAX),
         ("draw-falls-through", "top-k-off-by-one"),
+        *((RESEED, bug) for bug in ("penalty-sign", "double-softmax", "top-k-off-by-one", "temperature-zero")),
     ],
     ids="+".join,
 )
 def test_two_bugs_at_once_from_draws_alone(pair):
     assert set(doctor(ListSampler(*pair).draw, draws=FEW).pitfalls) == set(pair)
-
-
-@pytest.mark.parametrize("bug", ["penalty-sign", "double-softmax", "top-k-off-by-one", "temperature-zero"])
-def test_a_reseed_is_named_beside_another_bug_which_it_hides(bug):
-    report = doctor(ListSampler(RESEED, bug).draw, draws=FEW)
-    assert (report.pitfalls, report.unexplained) == ([RESEED], None) and "run the doctor again" in str(report)
 
 
 @pytest.mark.draws

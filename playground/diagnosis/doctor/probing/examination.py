@@ -6,14 +6,14 @@ from functools import partial
 
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import Adapter
-from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Probabilities
+from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Output, Probabilities
 from playground.diagnosis.doctor.case import Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
 from playground.diagnosis.doctor.probing.blame import blame, shrink
 from playground.diagnosis.doctor.probing.experiments import Experiments, Failure, is_telling
-from playground.diagnosis.doctor.probing.prober import Prober, UntestableError
+from playground.diagnosis.doctor.probing.prober import FLAT, Prober, UntestableError
 from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, PLAIN, ProbeGroup, sweep
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
@@ -48,13 +48,10 @@ class Examination:
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
-            if not (first := self._prober.begin()):
+            if fault := self._prober.begin():
+                self._add(Evidence(FLAT, fault), [])
+            else:
                 self._examine(PLAIN)
-            elif isinstance(first.answer, Fault):
-                self._add(first, [])
-            else:  # Its draws are not independent, so they cannot show anything else.
-                reseeds = finding(first, first.case.settings.preset, CATALOGUE[RESEED_EACH_STEP.id][:1])
-                return DoctorReport(bugs=[reseeds], notes=[_RUN_AGAIN], error_rate=FALSE_ALARM)
             if self._explained:
                 self._examine_all(FIRST_PROBES, partial(progress, "Probing each setting"))
                 groups = sweep(frozenset(SPECS.keys() - self._unusable))
@@ -71,13 +68,13 @@ class Examination:
         for done, group in enumerate(groups):
             progress(done / len(groups))
             # Once it is known to be wrong, the sweep adds nothing unless it can name another bug.
-            if group.role != "sweep" or group.reveals or not self._failures:
+            if group.role != "sweep" or group.reveals or not (self._failures or self._prober.reseed_evidence):
                 self._examine(group)
 
     def _examine(self, group: ProbeGroup) -> None:
         cases = [case for case in group.cases if self._unusable.isdisjoint(case.sent_settings)]
         answers = {case: self._observe(case, group) for case in cases}
-        evidence = [each for each in answers.values() if each and not self._fails_when_off(each)]
+        evidence = [each for found in answers.values() for each in found or () if not self._fails_when_off(each)]
         new = group.new_settings
         if group.role != "convention" and (evidence or not new):
             self._refused += (case for case, found in answers.items() if found is None)
@@ -101,18 +98,18 @@ class Examination:
             self._unusable |= new
             self._ignored += new if is_ignored else ()
             # What a known bug does at an edge, or beside another stage, depends on details that no pitfall has.
-            if new or not self._known:
+            if new or not (self._known or self._prober.reseed_evidence):
                 self._add_unnamed(evidence)
 
-    def _observe(self, case: Case, group: ProbeGroup) -> Evidence | None:
-        """Its answer to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
+    def _observe(self, case: Case, group: ProbeGroup) -> list[Evidence] | None:
+        """Its answers to one case, or None if it refuses. Draws that look odd but prove nothing are taken afresh."""
         # A second softmax squeezes all differences, so telling it from chance, or seeing past it, takes more draws.
         is_flat = group is PLAIN or any(cause.pitfall == DOUBLE_SOFTMAX.id for cause in self._known)
         effort = _FIRST_EFFORT if group.role == "sweep" or (self._failures and not is_flat) else 1
         effort *= 4 if is_flat and group.reveals and len(case.logits) <= 3 else 1
         evidence = self._prober.evidence(case, effort)
         for more in (4, 16):
-            if evidence and self._needs_more_draws(evidence):
+            if evidence and self._needs_more_draws(evidence[0]):
                 evidence = self._prober.evidence(case, effort * more)
         return evidence
 
@@ -194,6 +191,8 @@ class Examination:
             # With no name, it is an earlier fault of its setting, or an earlier one that only looked like a pitfall.
             if bug.id or not any(each.setting == bug.setting or (failure.suspect and not each.id) for each in bugs):
                 bugs.append(bug)
+        if self._prober.reseed_evidence and self._explained:
+            bugs.insert(0, finding(self._prober.reseed_evidence, engine, CATALOGUE[RESEED_EACH_STEP.id][:1]))
         stopped = finding(stop, engine) if stop else None
         # If it answers nothing and no setting is to blame, the fault may be in the adapter.
         if bugs and not self._prober.has_answered and not bugs[0].setting:
@@ -222,7 +221,7 @@ class Examination:
 def _to_the_threshold(evidence: Evidence) -> Evidence:
     """With no allowance at a cut, since the side that a token falls on is what tells engines apart."""
     answer = evidence.answer
-    return evidence if isinstance(answer, Fault) else Evidence(evidence.case, replace(answer, threshold_error=0.0))
+    return Evidence(evidence.case, replace(answer, threshold_error=0.0) if isinstance(answer, Output) else answer)
 
 
 def _describe(case: Case) -> str:

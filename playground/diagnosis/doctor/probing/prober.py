@@ -1,13 +1,22 @@
 """Turning a sampler's replies into evidence, whether it gives probabilities or can only draw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from playground.diagnosis.doctor.adapters.protocol import Adapter, Reply
-from playground.diagnosis.doctor.answers import NAMING_ERROR, Answer, Draws, Fault, Probabilities, is_typed
+from playground.diagnosis.doctor.answers import (
+    NAMING_ERROR,
+    Answer,
+    Draws,
+    Fault,
+    FixedDraw,
+    FixedRandomNumber,
+    Probabilities,
+    is_typed,
+)
 from playground.diagnosis.doctor.case import Case, case
 from playground.diagnosis.doctor.causes import Evidence
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
@@ -17,6 +26,8 @@ from playground.sampling.maths import Floats
 FLAT = case(RESEED_EACH_STEP.probe.logits)
 #: Working draws give one token this often in a row with a chance of 4^-47.
 _STEPS = 48
+#: A sampler with one fixed random number tells little about one case, so it gets this many like it.
+_VARIATIONS = 24
 #: Tokens among which a fixed random number is located.
 _LOCATING_TOKENS = 500
 _MOST_HANGS = 2
@@ -38,47 +49,52 @@ class Prober:
         self._hangs = 0
         #: Whether a failure is checked by asking again. One that has only ever failed is not worth another start.
         self._asks_again = True
+        self._number: FixedRandomNumber | None = None
         #: Its random number is a function of the position, which is correct, so each draw needs another position.
         self._by_position = False
+        #: What many steps drew from equal logits, if every step has the same random number.
+        self.reseed_evidence: Evidence | None = None
         #: The largest probability that it prints as 0, going by the answer with the most digits.
         self._resolution: float | None = None
         self.has_drawn = False
         #: Whether it has answered any input that names no setting.
         self.has_answered = False
 
-    def begin(self) -> Evidence | None:
-        """Learn where its random numbers come from. Returns a failure, or its draws if every step has one number."""
+    def begin(self) -> Fault | None:
+        """Learn where its random numbers come from, unless it fails."""
         first = self._ask([FLAT])[0]
         if first is None:
             raise UntestableError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
         if isinstance(first, Fault) and first.kind == "hung":
             raise UntestableError(FLAT, first)
-        if isinstance(first, Fault):
-            self._asks_again = False
-            return Evidence(FLAT, first)
         if isinstance(first, int) and len(set(self._tokens([FLAT] * _STEPS))) == 1:
             steps = self._tokens([replace(FLAT, history=(first,) * step) for step in range(_STEPS)])
             self._by_position = len(set(steps)) > 1
             if not self._by_position and self._draws_with_one_number():
-                return Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
-        return None
+                self.reseed_evidence = Evidence(FLAT, Draws(np.bincount(steps, minlength=len(FLAT.logits))))
+        self._asks_again = not isinstance(first, Fault)
+        return first if isinstance(first, Fault) else None
 
-    def evidence(self, case: Case, effort: float) -> Evidence | None:
+    def evidence(self, case: Case, effort: float) -> list[Evidence] | None:
         """None if the sampler refuses the case. `effort` multiplies the number of draws."""
-        case = _with_filler(case) if self._by_position else case
-        if (answer := self.answer(case, effort)) is None:
-            return None
-        self.has_answered |= not case.sent_settings and not isinstance(answer, Fault)
-        return Evidence(case, answer)
+        found = []
+        for each in _variations(case) if self.reseed_evidence else [_with_filler(case) if self._by_position else case]:
+            if (answer := self.answer(each, effort)) is None:
+                return None
+            found.append(Evidence(each, answer))
+            if isinstance(answer, Fault):
+                break
+            self.has_answered |= not case.sent_settings
+        return found
 
     def ask(self, *cases: Case, like: Answer | None = None) -> list[Evidence]:
         """For experiments on a fault, which go on with whatever answers there are. `like` sets how many draws."""
-        found: list[Evidence | None] = []
+        found: list[Evidence] = []
         effort = max(like.total / self._draws, 1) if isinstance(like, Draws) else 1
         with suppress(UntestableError):
             for each in cases if self._hangs < _MOST_HANGS else ():
-                found.append(self.evidence(each, effort))
-        return [each.at_error_rate(NAMING_ERROR) for each in found if each]
+                found += self.evidence(each, effort) or ()
+        return [each.at_error_rate(NAMING_ERROR) for each in found]
 
     def answer(self, case: Case, effort: float = 1) -> Answer | None:
         if self._by_position and not _has_filler(case):
@@ -92,6 +108,8 @@ class Prober:
                 self._resolution = min(shown, self._resolution or shown)
             return Probabilities(first, resolution=self._resolution)
         self.has_drawn = True
+        if self.reseed_evidence:
+            return FixedDraw(np.eye(1, len(case.logits), first)[0], self._number)
         share = min(1, _SHORT / max(len(case.logits), len(case.history)))
         more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
         replies = self._ask([_later(case, n) for n in more] if self._by_position else [case] * len(more))
@@ -108,8 +126,10 @@ class Prober:
         same, mirrored = abs(up - down), abs(_LOCATING_TOKENS - 1 - up - down)
         is_proportional = 1 < down < _LOCATING_TOKENS - 2 and abs(down // 2 - halved) <= 1
         # It lays the tokens end to end by id, or best first. Noise added to the logits shows only in the last test.
-        is_laid_out = is_proportional and min(same, mirrored) <= 1 < max(same, mirrored)
-        return is_laid_out or self._picks_the_best(10, lead=10.5)
+        if is_proportional and min(same, mirrored) <= 1 < max(same, mirrored):
+            value, error = (down + 0.5) / _LOCATING_TOKENS, 3 / _LOCATING_TOKENS
+            self._number = FixedRandomNumber(value, error, best_first=mirrored < same)
+        return self._number is not None or self._picks_the_best(10, lead=10.5)
 
     def _picks_the_best(self, size: int, lead: float) -> bool:
         return all(self._token((np.arange(size) == best) * float(lead)) == best for best in (size // 5, size - 2))
@@ -143,6 +163,12 @@ def _only_tokens(case: Case, replies: list[Reply]) -> list[int]:
         mixed = Fault("rubbish", "It drew a token for this input at first, and then gave another kind of answer.")
         raise UntestableError(case, replies[-1] if isinstance(replies[-1], Fault) else mixed)
     return tokens
+
+
+def _variations(case: Case) -> Iterator[Case]:
+    rng = np.random.default_rng(0)
+    for _ in range(_VARIATIONS):
+        yield replace(case, logits=(case.logits + rng.normal(0, 0.6, len(case.logits))).round(4))
 
 
 def _with_filler(case: Case) -> Case:
