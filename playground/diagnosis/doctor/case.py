@@ -26,6 +26,8 @@ class Case:
     breaker_ids: Collection[int] = ()
     #: Settings that the request names although they are off, as in `"top_k": 0`.
     explicit: tuple[str, ...] = ()
+    #: The sampler's own `penalty_window`, where that was measured. It is not sent, and holds under every convention.
+    window: int = 0
 
     @lazy
     def sent_settings(self) -> dict[str, Any]:

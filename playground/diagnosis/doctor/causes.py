@@ -69,6 +69,8 @@ def _prediction(case: Case, settings: Settings, hypothesis: Hypothesis) -> Predi
     others = without(hypothesis, CATALOGUE[ARGMAX_AFTER_TOP_K.id][0])
     if others != hypothesis and (before := predict(case, others, settings)).is_broken:
         return before
+    if case.window:
+        settings = settings.replace(penalty_window=case.window)
     try:
         with np.errstate(all="ignore"):
             sampler = Sampler(settings, breaker_ids=case.breaker_ids, hooks=_hooks(hypothesis))

@@ -264,10 +264,7 @@ def nucleus(z, top_p):
     ("sample", "cause"),
     [
         (penalising(lambda history: history[:64]), "Presence penalty sees only the first 64 of the history's tokens."),
-        (
-            penalising(lambda history: history[-256:]),
-            "Presence penalty sees only the last 256 of the history's tokens.",
-        ),
+        (penalising(lambda history: history[-63:]), "Presence penalty sees only the last 63 of the history's tokens."),
         (lambda logits, top_p=1.0: softmax(best(logits, nucleus(logits, top_p or 1))), "Top-p has no effect at 0."),
         (
             lambda logits, top_p=1.0: softmax(best(logits, min(nucleus(logits, top_p), 2 if top_p < 1 else np.inf))),
@@ -286,6 +283,41 @@ def nucleus(z, top_p):
 )
 def test_what_a_setting_really_does(sample, cause):
     assert [finding.cause for finding in doctor(sample).findings] == [cause]
+
+
+@pytest.mark.parametrize("size", [64, 65, 128, 256, 1024])
+def test_a_fixed_window_of_the_last_tokens_is_correct_and_a_note_gives_its_size(size):
+    report = doctor(penalising(lambda history: history[-size:]))
+    assert report and f"Only the last {size:,} tokens of the history count for presence_penalty." in str(report)
+
+
+def test_the_whole_history_gets_no_note():
+    assert doctor(penalising(lambda history: history)).notes == []
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        lambda history: history[:256],
+        lambda history: history[len(history) // 256 * 256 :],
+        lambda history: history[-128:] if len(history) > 512 else history,
+        lambda history: history[-max(64, len(history) // 4) :],
+    ],
+    ids=["the first", "cleared when full", "only when long", "a share"],
+)
+def test_a_window_that_is_not_the_same_last_tokens_of_every_history_is_a_bug(seen):
+    report = doctor(penalising(seen))
+    assert report.unexplained.setting == "presence_penalty" and "design" not in str(report)
+
+
+def test_a_window_hides_no_bug_even_in_its_own_penalty():
+    def sample(logits, history, frequency_penalty=0.0):
+        counts = np.bincount(history[-128:], minlength=len(logits))
+        return softmax(logits - abs(frequency_penalty) * counts)
+
+    report = doctor(sample)
+    assert [each.cause for each in report.findings] == ["Frequency penalty acts as its value without the sign."]
+    assert "last 128 tokens" in str(report)
 
 
 def by_share_of_the_history(logits, history, frequency_penalty=0.0):
@@ -310,6 +342,12 @@ def drawing(sample):
         return int(np.searchsorted(last[key], rng.random() * last[key][-1], side="right"))
 
     return draw
+
+
+@pytest.mark.draws
+def test_a_window_is_measured_from_draws():
+    report = doctor(drawing(penalising(lambda history: history[-256:])), draws=200)
+    assert report and "last 256 tokens" in str(report)
 
 
 @pytest.mark.draws

@@ -7,7 +7,7 @@ from functools import partial
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import Adapter
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Output, Probabilities
-from playground.diagnosis.doctor.case import Case
+from playground.diagnosis.doctor.case import PENALTIES, Case
 from playground.diagnosis.doctor.causes import CATALOGUE, Cause, Evidence, Hypothesis, explain, without
 from playground.diagnosis.doctor.findings import SamplerFinding, finding
 from playground.diagnosis.doctor.precision import ROUNDS_TO_16_BITS, fits_in_16_bits
@@ -15,6 +15,7 @@ from playground.diagnosis.doctor.probing.blame import blame, shrink
 from playground.diagnosis.doctor.probing.experiments import Experiments, Failure, is_telling
 from playground.diagnosis.doctor.probing.prober import FLAT, Prober, UntestableError
 from playground.diagnosis.doctor.probing.probes import FIRST_PROBES, PLAIN, ProbeGroup, sweep
+from playground.diagnosis.doctor.probing.windows import describe_windows, measure_windows, with_window
 from playground.diagnosis.doctor.report import BY_STATISTICS, DoctorReport
 from playground.lessons.pitfalls.bugs.draw import RESEED_EACH_STEP
 from playground.lessons.pitfalls.bugs.repeated_softmax import DOUBLE_SOFTMAX
@@ -45,6 +46,7 @@ class Examination:
         self._failed_when_off: dict[str, None] = {}
         self._ignored: list[str] = []
         self._doubts: list[str] = []
+        self._windows: dict[str, int] = {}
 
     def run(self, progress: Progress) -> DoctorReport:
         try:
@@ -54,6 +56,9 @@ class Examination:
                 self._examine(PLAIN)
             if self._explained:
                 self._examine_all(FIRST_PROBES, partial(progress, "Probing each setting"))
+                if not self._prober.reseed_evidence:  # One fixed random number does not show which token is best.
+                    penalties = (name for name in PENALTIES if name not in self._unusable)
+                    self._windows = measure_windows(penalties, self._prober)
                 groups = sweep(frozenset(SPECS.keys() - self._unusable))
                 self._examine_all(groups, partial(progress, "Probing edges and combinations"))
         except UntestableError as stop:
@@ -72,7 +77,8 @@ class Examination:
                 self._examine(group)
 
     def _examine(self, group: ProbeGroup) -> None:
-        cases = [case for case in group.cases if self._unusable.isdisjoint(case.sent_settings)]
+        usable = (case for case in group.cases if self._unusable.isdisjoint(case.sent_settings))
+        cases = [with_window(case, self._windows) for case in usable]
         answers = {case: self._observe(case, group) for case in cases}
         evidence = [each for found in answers.values() for each in found or () if not self._fails_when_off(each)]
         new = group.new_settings
@@ -172,6 +178,7 @@ class Examination:
                 yield group.name, [name for name in ENGINES if agrees[name]]
 
     def _notes(self) -> Iterator[str]:
+        yield from describe_windows(self._windows)
         if refused := list(dict.fromkeys(map(_describe, self._refused))):
             yield f"It refused these values, so they were not tested: {first_few(refused, 5)}."
         for name in self._failed_when_off:

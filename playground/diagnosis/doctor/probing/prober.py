@@ -45,7 +45,7 @@ class UntestableError(Exception):
 class Prober:
     def __init__(self, sampler: Adapter, draws: int) -> None:
         self._sampler = sampler
-        self._draws = draws
+        self.draws = draws
         self._hangs = 0
         #: Whether a failure is checked by asking again. One that has only ever failed is not worth another start.
         self._asks_again = True
@@ -90,7 +90,7 @@ class Prober:
     def ask(self, *cases: Case, like: Answer | None = None) -> list[Evidence]:
         """For experiments on a fault, which go on with whatever answers there are. `like` sets how many draws."""
         found: list[Evidence] = []
-        effort = max(like.total / self._draws, 1) if isinstance(like, Draws) else 1
+        effort = max(like.total / self.draws, 1) if isinstance(like, Draws) else 1
         with suppress(UntestableError):
             for each in cases if self._hangs < _MOST_HANGS else ():
                 found += self.evidence(each, effort) or ()
@@ -111,7 +111,7 @@ class Prober:
         if self.reseed_evidence:
             return FixedDraw(np.eye(1, len(case.logits), first)[0], self._number)
         share = min(1, _SHORT / max(len(case.logits), len(case.history)))
-        more = range(1, max(int(self._draws * effort * share), _FEWEST_DRAWS))
+        more = range(1, max(int(self.draws * effort * share), _FEWEST_DRAWS))
         replies = self._ask([_later(case, n) for n in more] if self._by_position else [case] * len(more))
         if isinstance(replies[-1], Fault):
             return replies[-1]

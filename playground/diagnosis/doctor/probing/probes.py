@@ -75,7 +75,7 @@ _TWO = np.array([-0.2, 0.7])
 # In every shape it holds the best token. Its ending has come before, followed by tokens 1 and 7, for DRY and n-grams.
 _HISTORY = (0, 5, 1, 0, 5, 7, 1, 0, 5)
 # Tokens 0, 1 and 2 come once each: first, 100 from the end, and last. A limit to how much is read misses one of them.
-_LONG_HISTORY = (0, *(4,) * 1000, 1, *(4,) * 98, 2)
+LONG_HISTORY = (0, *(4,) * 1000, 1, *(4,) * 98, 2)
 _REPEAT = (0, 2, 4, 1, 5, 0, 2, 4)
 
 
@@ -280,7 +280,7 @@ def _alone(name: str, supported: list[str]) -> Iterator[ProbeGroup]:
         cases += [_case(_MIXED, history, **{name: strong}) for history in ((), (0,), (1,) * 7, tuple(range(8)))]
     if name in PENALTIES:
         cases += [each for shift in (-30, 30) for each in _cancelling(name, _case(_MIXED + shift, (1, 3) * 30))]
-        cases.append(_case(np.array([4, 3.9, 4.1, 3.8, -4]), _LONG_HISTORY, **{name: 2}))
+        cases.append(_case(np.array([4, 3.9, 4.1, 3.8, -4]), LONG_HISTORY, **{name: 2}))
     if name in COMMON:
         # A sampler must not care where the logits lie, nor how long ago a token was used.
         far_back = (1, 3, *(2,) * 40)
