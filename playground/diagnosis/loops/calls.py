@@ -82,14 +82,37 @@ class UsersSession:
             raise RunError(error) from None
 
 
-class KeptTensors:
-    """One copy of each large tensor that a loop feeds again and again, such as an encoder's output."""
-
+class CallReader:
     def __init__(self) -> None:
+        self.layout: CacheLayout | None = None
         self._kept: dict[object, Array] = {}
         self._bytes = 0
 
-    def copy_of(self, tensor: Array) -> Array:
+    def before_run(self, number: int, graph: Graph, feeds: Mapping[str, Any]) -> Call:
+        """Copies, taken first, since the loop reuses its buffers and the graph may write into the past."""
+        layout, ports = self.layout, graph.session.inputs  # The ports leave out the optional inputs.
+        pasts = layout.pasts if layout and graph.slots else []
+        inputs = {}
+        for name in (name for name in feeds if name not in pasts):
+            value = _array(feeds[name], getattr(ports.get(name), "dtype", None))
+            inputs[name] = self._shared_copy(value) if is_of_source(name) else value.copy()
+        fed = {graph.roles[name]: _rows(name, inputs[name], graph.token_axis) for name in inputs if name in graph.roles}
+        ids, mask = fed["input_ids"], fed.get("attention_mask")
+        past, width = None, 0
+        if layout and pasts:
+            tensors = [_array(feeds[name]) for name in pasts]
+            width = layout.width(tensors)
+            shown = np.flatnonzero(mask.any(axis=0))[: -ids.shape[1]] if mask is not None else np.zeros(0)
+            past = layout.sketch(tensors, slice(None), min(int(shown[-1]), width - 1) if len(shown) else width - 1)
+        return Call(number, graph, inputs, ids, mask, fed.get("position_ids"), past, width)
+
+    def encoder_call(self, number: int, session: UsersSession, feeds: Any, outputs: Mapping[str, Any]) -> EncoderCall:
+        inputs = {name: self._shared_copy(_array(feeds[name], port.dtype)) for name, port in session.inputs.items()}
+        copies = {name: self._shared_copy(_array(value)) for name, value in outputs.items()}
+        return EncoderCall(number, session, inputs, copies)
+
+    def _shared_copy(self, tensor: Array) -> Array:
+        """One copy of each large tensor that a loop feeds again and again, such as an encoder's output."""
         step = (tensor.size // _SAMPLED_FLOATS) | 1 if tensor.dtype.kind == "f" else 1
         key = tensor.shape, tensor.dtype, tensor.flat[::step].tobytes()
         if key not in self._kept:
@@ -109,28 +132,6 @@ def read_graph(session: UsersSession, inputs: Mapping[str, str]) -> Graph:
     return replace(read_signature(BoundSession(session, {}), entry, config, GraphSurvey("", 0)), session=session)
 
 
-def before_run(
-    number: int, graph: Graph, layout: CacheLayout | None, feeds: Mapping[str, Any], kept: KeptTensors
-) -> Call:
-    """Copies, taken first, since the loop reuses its buffers and the graph may write into the past."""
-    pasts = layout.pasts if layout and graph.slots else []
-    ports = graph.session.inputs  # These leave out the optional inputs.
-    inputs = {
-        name: (kept.copy_of if is_of_source(name) else np.copy)(_array(value, getattr(ports.get(name), "dtype", None)))
-        for name, value in feeds.items()
-        if name not in pasts
-    }
-    fed = {role: _rows(name, inputs[name], graph.token_axis) for name, role in graph.roles.items() if name in inputs}
-    ids, mask = fed["input_ids"], fed.get("attention_mask")
-    past, width = None, 0
-    if layout and pasts:
-        tensors = [_array(feeds[name]) for name in pasts]
-        width = layout.width(tensors)
-        shown = np.flatnonzero(mask.any(axis=0))[: -ids.shape[1]] if mask is not None else np.zeros(0)
-        past = layout.sketch(tensors, slice(None), min(int(shown[-1]), width - 1) if len(shown) else width - 1)
-    return Call(number, graph, inputs, ids, mask, fed.get("position_ids"), past, width)
-
-
 def after_run(call: Call, layout: CacheLayout | None, outputs: Mapping[str, Any]) -> Call:
     (rows, new), cached, present, logits = call.ids.shape, call.cached, None, None
     if layout and all(name in outputs for name in layout.presents):
@@ -146,13 +147,6 @@ def after_run(call: Call, layout: CacheLayout | None, outputs: Mapping[str, Any]
         whole = _array(outputs[call.graph.outputs[LOGITS]])
         logits = sampled(whole.reshape(rows, -1, whole.shape[-1]))
     return replace(call, cached=cached, present=present, logits=logits)
-
-
-def encoder_call(
-    number: int, session: UsersSession, feeds: Mapping[str, Any], outputs: Mapping[str, Any], kept: KeptTensors
-) -> EncoderCall:
-    inputs = {name: kept.copy_of(_array(feeds[name], port.dtype)) for name, port in session.inputs.items()}
-    return EncoderCall(number, session, inputs, {name: kept.copy_of(_array(each)) for name, each in outputs.items()})
 
 
 def sampled(logits: Array) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from playground.diagnosis.loops.loop_spec import LoopSpec
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.prompts.padding import end_runs, padding_of
 from playground.diagnosis.prompts.source import check_source, mask_finding
@@ -67,13 +68,13 @@ def are_same(states: Array, others: Array) -> bool:
     return states.shape == others.shape and all(np.abs(a - b).sum() <= _SAME * np.abs(b).sum() for a, b in pairs)
 
 
-def check_encoder(
-    calls: Sequence[EncoderCall], tokenizer: Tokenizer | None, prompts: list[object], outcome: Outcome
-) -> None:
-    """Each row of each call should hold one of the `prompts`, which are text or audio."""
+def check_encoder(calls: Sequence[EncoderCall], spec: LoopSpec, outcome: Outcome) -> None:
+    """Each row of each call should hold one of the given prompts, which are text or audio."""
+    tokenizer = spec.tokenizer
     for call in {tuple(map(id, call.inputs.values())): call for call in reversed(calls)}.values():
         try:
-            found = list(_faults(call, tokenizer, [_meant(call, tokenizer, one) for one in prompts]))
+            meant = [_meant(call, tokenizer, one) for one in spec.given] if tokenizer else []
+            found = list(_faults(call, tokenizer, meant))
         except PlaygroundError as error:
             found = [f"The source could not be checked. {error}"]
         for each in found:
@@ -84,25 +85,21 @@ def check_encoder(
         if call.source.ndim == 2:
             rows = zip(call.source, np.broadcast_to(call.inputs.get(_MASK, 1), call.source.shape) != 0, strict=True)
             outcome.read[:0] = [f"The encoder read {quoted(tokenizer, ids[shown].tolist())}." for ids, shown in rows]
-        if tokenizer and (prompts or call.source.ndim == 2):
+        if tokenizer and (spec.given or call.source.ndim == 2):
             outcome.checked.add("the source")
 
 
-def _meant(call: EncoderCall, tokenizer: Tokenizer | None, prompt: object) -> EncoderSource | None:
-    if tokenizer is None:
-        return None
+def _meant(call: EncoderCall, tokenizer: Tokenizer, prompt: object) -> EncoderSource:
     if call.source.ndim == 2:
         return TextSourceReader(tokenizer.size, call.source.shape[1] + 2**20)(prompt, tokenizer)
     bins, frames = call.source.shape[1:]
     return SpeechSourceReader(replace(tokenizer.log_mel or LogMel(0, 0), bins=bins, frames=frames))(prompt, tokenizer)
 
 
-def _faults(
-    call: EncoderCall, tokenizer: Tokenizer | None, meant: list[EncoderSource | None]
-) -> Iterator[Finding | str]:
+def _faults(call: EncoderCall, tokenizer: Tokenizer | None, meant: list[EncoderSource]) -> Iterator[Finding | str]:
     def against_nearest(fed: Array) -> list[Finding | str]:
-        nearest = sorted(meant, key=lambda source: abs(source.values.size - fed.size) if source else 0)
-        return min((check_source(fed, tokenizer, source) for source in nearest or [None]), key=len)
+        nearest = sorted(meant, key=lambda source: abs(source.values.size - fed.size))
+        return min((check_source(fed, tokenizer, source) for source in nearest or (None,)), key=len)
 
     if call.source.ndim > 2:
         for features in call.source:

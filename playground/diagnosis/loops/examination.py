@@ -1,6 +1,6 @@
-"""The report on a watched loop: replay each call rightly, and look for the cause where the outcome differs."""
+"""The experiments on a watched loop: replay each call rightly, and where the outcome differs, try each input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -12,7 +12,6 @@ from playground.diagnosis.loops.encoder_calls import EncoderCall, check_encoder
 from playground.diagnosis.loops.faulty_call import FaultyCall
 from playground.diagnosis.loops.fed_ids import IdChecks
 from playground.diagnosis.loops.loop_spec import LoopSpec
-from playground.diagnosis.loops.repair import find_causes, odd_inputs
 from playground.diagnosis.loops.replay import Replay, effect
 from playground.diagnosis.loops.report import Outcome
 from playground.diagnosis.loops.sketches import CacheLayout
@@ -21,9 +20,10 @@ from playground.diagnosis.loops.steps import Steps
 from playground.diagnosis.loops.texts import Row, Texts
 from playground.diagnosis.loops.watched_prompts import check_prompts, check_starts, missing_prompt
 from playground.diagnosis.report import Finding, listed
+from playground.diagnosis.token_text import own_repetition
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
-from playground.models.encoder_decoder.sessions import MASK
+from playground.models.encoder_decoder.sessions import CROSS_CACHE, MASK
 from playground.models.runtime.session import Array
 
 _CHECKED_ROLES = {"attention_mask": "the attention mask", "position_ids": "position ids"}
@@ -39,8 +39,8 @@ class Examination:
         outcome: Outcome,
     ) -> None:
         outcome.has_source = bool(encoded) or any(call.source_names for call in calls)
-        self._encoded, self._given = encoded, spec.given
-        spec = replace(spec, given=[]) if outcome.has_source else spec
+        self._encoded, self._source_spec = encoded, spec
+        spec = replace(spec, given=[]) if outcome.has_source else spec  # The prompts are then the encoder's.
         self._spec, self._outcome, self._sources = spec, outcome, Sources(encoded, spec.tokenizer)
         self._texts = Texts(_after_warm_up(calls), spec.tokenizer, [ids for _, ids in spec.prompts])
         self._replay = Replay(layout, self._texts.rows, self._sources)
@@ -70,18 +70,18 @@ class Examination:
                 outcome.add_bug(finding)
             if self._replay.has(rows[0].call):
                 replayed += [row for row in rows if not row.is_retried]
-        outcome.is_greedy = self._steps.is_greedy
         ChoiceChecks(self._steps, self._spec, self._replay.layout, outcome).run()
         if not outcome.bugs and (stuck := self._id_checks.repeated_call(self._texts.rows)):
             outcome.add_bug(stuck)
         if outcome.has_source:
-            check_encoder(self._encoded, self._spec.tokenizer, self._given, outcome)
+            check_encoder(self._encoded, self._source_spec, outcome)
             check_starts(self._spec.tokenizer, replayed, outcome)
             self._sources.conclude(self._texts.rows, outcome)
         else:
             check_prompts(self._spec, replayed, outcome)
-        if self._steps.padding:  # What repeats may be the padding after a text.
-            outcome.repetition = None
+        if not self._steps.padding:  # Otherwise what repeats may be the padding after a text.
+            repetitions = (own_repetition(self._spec.tokenizer, ids, self._steps.is_greedy) for ids in outcome.written)
+            outcome.repetition = next(filter(None, repetitions), None)
         if not any(row.before for row in replayed):
             outcome.checked.clear()
             if not outcome.bugs and not outcome.doubts:
@@ -104,14 +104,14 @@ class Examination:
         if mistake and (mistake.id or not call.error or not mistake.read):  # Otherwise the refusal says more.
             return [mistake]
         right = replay.right_feeds(rows)
-        if call.logits is None and not (call.present or call.error) and (call.cached or odd_inputs(call, right)):
+        if call.logits is None and not (call.present or call.error) and (call.cached or _odd_inputs(call, right)):
             raise PlaygroundError("It asks for neither the logits nor the cache, so its inputs' effect cannot be seen.")
         result = replay.run(call, right)
         if effect(rows, call, result.call):
             if effect(rows, result.call, replay.attempt(call, right)):
                 raise PlaygroundError("The graph gives other logits each time. Export the model with dropout off.")
-            faulty = FaultyCall(rows, right, result, replay, self._texts, self._spec.tokenizer)
-            return missing_prompt(self._spec, rows) or find_causes(faulty)
+            faulty = FaultyCall(rows, right, result.call, replay, self._texts, self._spec.tokenizer)
+            return missing_prompt(self._spec, rows) or _find_causes(faulty)
         if not np.isfinite(result.logits[[row.is_real[-1] for row in rows], -1].max(axis=-1)).all():
             raise PlaygroundError("Its logits hold NaN or +inf even with the right inputs, so look at the model.")
         steps = [row for row in rows if len(row.added) == 1 and not row.is_retried]
@@ -141,7 +141,7 @@ class Examination:
             outcome.add_note("rounded", "The loop rounds its cache to float16, which changes the logits slightly.")
         if MASK in call.source_names and self._encoded:
             outcome.checked.add("the source's mask")
-        for name in (name for name in odd_inputs(call, right) if name in call.graph.roles):
+        for name in (name for name in _odd_inputs(call, right) if name in call.graph.roles):
             fed, usual = (listed(values[name].ravel().tolist()) for values in (call.inputs, right))
             outcome.add_note(name, f"Call {call.number} has {name} {fed}, not {usual}. That has no effect here.")
 
@@ -162,6 +162,51 @@ class Examination:
         found = Finding.of(PADDED_POSITION.id, cause, listed(row.call.ids[row.index].tolist()), "no padding", fix=fix)
         symptom = f"the padding moves the logits by {distance:.3g} (root mean square)"
         return [replace(found, call=row.call.number, input_name=row.call.name_of("attention_mask"), symptom=symptom)]
+
+
+def _odd_inputs(call: Call, right: Mapping[str, Array]) -> list[str]:
+    """The inputs, the cache apart, whose values are not a right loop's."""
+    fed = call.inputs
+    return [
+        name
+        for name in (*call.graph.roles, *(name for name in call.source_names if name in right))
+        if name not in fed or fed[name].dtype != right[name].dtype or not np.array_equal(fed[name], right[name])
+    ]
+
+
+def _find_causes(faulty: FaultyCall) -> list[Finding]:
+    call, distance = faulty.call, effect(faulty.rows, faulty.call, faulty.result)
+    found = [unfed] if (unfed := faulty.unfed_tokens()) else list(_by_input(faulty))
+    if call.error:
+        symptom = f"onnxruntime refused the call, and runs it with the right inputs: {call.error}"
+    elif call.logits is not None and not np.isfinite(call.logits.max()):
+        symptom = "the logits are NaN or infinite, and finite with the right inputs"
+    else:
+        symptom = f"the outputs differ from those of the right inputs by {distance:.3g} (root mean square)"
+    found = found or [Finding("The call fails, though its inputs are right. Check the names that it passes.")]
+    return [replace(finding, call=call.number, symptom=symptom) for finding in found]
+
+
+def _by_input(faulty: FaultyCall) -> Iterator[Finding]:
+    """Each odd input goes into the right call alone. If all of them together do not give the loop's outcome, the
+    past is at fault too. That needs no copy of the loop's cache."""
+    call, replay, odd = faulty.call, faulty.replay, _odd_inputs(faulty.call, faulty.right)
+
+    def with_own(names: Sequence[str]) -> Call:
+        right = {name: value for name, value in faulty.right.items() if name not in names}
+        return replay.attempt(call, right | {name: call.inputs[name] for name in names if name in call.inputs})
+
+    is_unexplained = bool(effect(faulty.rows, call, with_own(odd)))
+    if is_unexplained and not (call.error or call.cached or faulty.has_other_width):
+        raise PlaygroundError("The same inputs give other logits when they are run again, without its run options.")
+    if replay.layout and call.past and (is_unexplained or (call.error and faulty.has_other_width)):
+        yield from filter(None, [faulty.on_past(replay.layout, call.past)])
+        if faulty.has_other_width and faulty.mask_excess == 0:  # Such a mask only follows from the past that was fed.
+            odd = [name for name in odd if name != call.name_of("attention_mask")]
+    cross = [name for name in odd if CROSS_CACHE.fullmatch(name)]  # These are tried together.
+    for names in (cross, *([name] for name in odd if name not in cross)):
+        if names and effect(faulty.rows, faulty.result, with_own(names)):
+            yield faulty.on_input(next((name for name in names if name not in call.inputs), names[0]))
 
 
 def _after_warm_up(calls: Sequence[Call]) -> Sequence[Call]:

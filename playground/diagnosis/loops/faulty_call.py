@@ -6,20 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.diagnosis.loops.calls import Call
-from playground.diagnosis.loops.replay import Replay, Result
+from playground.diagnosis.loops.replay import Replay
 from playground.diagnosis.loops.sketches import SAME, CacheLayout, CacheSketch, gaps, is_blank
 from playground.diagnosis.loops.texts import Row, Text, Texts, shown_slots
 from playground.diagnosis.prompts.source import mask_finding
 from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import quoted
 from playground.errors import PlaygroundError
+from playground.lessons.pitfalls.bugs import kv_cache
 from playground.lessons.pitfalls.bugs.encoder_decoder import CACHE_BRANCH_OFF
-from playground.lessons.pitfalls.bugs.kv_cache import (
-    CACHE_MISORDERED,
-    CACHE_NOT_UPDATED,
-    MASK_NOT_EXTENDED,
-    WRONG_POSITION_IDS,
-)
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.models import Tokenizer
 from playground.models.encoder_decoder.sessions import CROSS_CACHE, MASK
@@ -44,7 +39,7 @@ class FaultyCall:
 
     rows: Sequence[Row]
     right: Mapping[str, Array]
-    result: Result
+    result: Call
     replay: Replay
     texts: Texts
     tokenizer: Tokenizer | None
@@ -107,7 +102,7 @@ class FaultyCall:
         actual, expected = f"{name} {listed(mine.tolist())}{where}", f"{listed(theirs.tolist())}{shape}"
         if role == "position_ids":
             cause = _position_cause(mine, theirs, self.rows[index].parent)
-            found = Finding.of(WRONG_POSITION_IDS.id, cause, actual, expected, fix=_NUMBER_TOKENS)
+            found = Finding.of(kv_cache.WRONG_POSITION_IDS.id, cause, actual, expected, fix=_NUMBER_TOKENS)
         elif role == "attention_mask":
             found = _mask_finding(mine, theirs, self.rows[index], actual, expected)
         elif role == "use_cache_branch" and right.all():
@@ -163,7 +158,7 @@ class FaultyCall:
 
     def _wrong_layer(self, layout: CacheLayout) -> Finding:
         """The sketches missed it. A layer's wrong past shows in the new entries of the layers after it."""
-        mine, theirs = self.call.present, self.result.call.present
+        mine, theirs = self.call.present, self.result.present
         name, cause = layout.name, "The past is not what the earlier calls returned."
         if mine and theirs and mine.tensors is not None and theirs.tensors is not None:
             differs = gaps(mine.tensors, theirs.tensors) > 1e-5
@@ -217,18 +212,19 @@ def _mask_finding(fed: Array, right: Array, row: Row, actual: str, expected: str
         cause = f"The attention mask hides {plural(int(hidden.sum()), 'real token')}, first at slot {hidden.argmax()}."
     else:
         cause = "The attention mask is not a row of ones and zeros for each sequence."
-    if row.parent is None and len(fed) == len(right) and (fed > right).any() and not row.is_real.all():
-        return Finding.of(PADDED_POSITION.id, cause, actual, expected, fix=_MASK_TOKENS)
-    if row.parent is None:
-        return Finding(cause, actual=actual, expected=expected, fix=_MASK_TOKENS)
-    return Finding.of(MASK_NOT_EXTENDED.id, cause, actual, expected, fix="" if len(fed) < len(right) else _MASK_TOKENS)
+    found = Finding(cause, actual=actual, expected=expected, fix=_MASK_TOKENS)
+    if row.parent:
+        pitfall = kv_cache.MASK_NOT_EXTENDED
+        return replace(found, id=pitfall.id, fix=pitfall.fix if len(fed) < len(right) else _MASK_TOKENS)
+    shows_padding = len(fed) == len(right) and (fed > right).any() and not row.is_real.all()
+    return replace(found, id=PADDED_POSITION.id) if shows_padding else found
 
 
 def _held_finding(held: Sequence[int | None], text: Sequence[int], blank: Array, is_same: Array) -> Finding:
     lost = len(text) - len(held)
     if lost > 0 and is_same.all():
         what = f"The past lacks {plural(lost, 'token')} at the end of the text." if held else "The past is empty."
-        return Finding.of(CACHE_NOT_UPDATED.id, what)
+        return Finding.of(kv_cache.CACHE_NOT_UPDATED.id, what)
     place = int(is_same.argmin()) if not is_same.all() else len(is_same)
     if lost > 0 and list(held[place:]) == list(text[place + lost :]):
         where = f"after the first {place:,}" if place else "at the start"
@@ -260,7 +256,7 @@ def _wrong_form(layout: CacheLayout, past: CacheSketch, right: CacheSketch) -> F
     cause = f"The type or shape is wrong in {len(wrong)} of the {len(layout.pasts)} past inputs."
     axis = layout.time_axes[first]
     if len(wrong) < len(layout.pasts) and past.shapes[first][axis : axis + 1] < right.shapes[first][axis : axis + 1]:
-        found = Finding.of(CACHE_NOT_UPDATED.id, "Only some of the past inputs are updated.", actual, expected)
+        found = Finding.of(kv_cache.CACHE_NOT_UPDATED.id, "Only some of the past inputs are updated.", actual, expected)
         return replace(found, input_name=name)
     fix = f"Start with an empty past of the type and shape that the graph declares. {_FEED_BACK}"
     return Finding(cause, input_name=name, actual=actual, expected=expected, fix=fix)
@@ -284,7 +280,7 @@ def _wrong_tensors(layout: CacheLayout, past: CacheSketch, right: CacheSketch) -
     share = f"{len(wrong)} of the {len(pasts)} cache tensors"
     if sources.min() < SAME <= apart[first]:
         fed, expected = (f"{presents[source]} as {pasts[first]}" for source in (sources.argmin(), first))
-        found = Finding.of(CACHE_MISORDERED.id, f"The wrong output is fed back for {share}.", fed, expected)
+        found = Finding.of(kv_cache.CACHE_MISORDERED.id, f"The wrong output is fed back for {share}.", fed, expected)
         return replace(found, input_name=layout.pasts[first // len(halves)])
     is_empty = not past.tensors[first].any()
     how = "zeros" if is_empty else f"off by {apart[first]:.1%}" if apart[first] < np.inf else "NaN or infinity"

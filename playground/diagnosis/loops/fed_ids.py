@@ -84,7 +84,7 @@ class IdChecks:
         column = call.ids[:, 0].tolist()
         if count == 1 or call.ids.shape[1] > 1 or call.cached:
             return None
-        following = [each[0].call.ids for each in later[:_MIN_COLUMN]]
+        following = [each[0].call.ids for each in later]
         is_varied = len(set(column)) >= _MIN_COLUMN
         signs = {
             "they spell the prompt": self.spec.is_prompt(column),

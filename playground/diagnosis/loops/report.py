@@ -73,7 +73,8 @@ class Outcome:
     caveat: str | None = None
     repetition: str | None = None
     has_source: bool = False
-    is_greedy: bool = False
+    #: The ids after each prompt.
+    written: list[list[int]] = field(default_factory=list)
 
     def add_bug(self, finding: Finding) -> None:
         self.bugs.setdefault((finding.id, finding.input_name), finding)

@@ -8,15 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from playground.diagnosis.loops.binding import WatchedBinding
-from playground.diagnosis.loops.calls import (
-    Call,
-    KeptTensors,
-    UsersSession,
-    after_run,
-    before_run,
-    encoder_call,
-    read_graph,
-)
+from playground.diagnosis.loops.calls import Call, CallReader, UsersSession, after_run, read_graph
 from playground.diagnosis.loops.encoder_calls import EncoderCall, is_encoder
 from playground.diagnosis.loops.examination import Examination
 from playground.diagnosis.loops.loop_spec import LoopSpec, as_prompts
@@ -75,9 +67,8 @@ def watch(
         return WatchedSession(session, shared_with._recording, inputs or {})
     if tokenizer is None and (prompt is not None or chat is not None):
         raise PlaygroundError("Checking the prompt needs a tokenizer. Pass tokenizer=, such as the model's folder.")
-    spec = LoopSpec(
-        None if tokenizer is None else as_tokenizer(tokenizer, chat), as_prompts(prompt), chat, forces_tokens
-    )
+    tokenizer = None if tokenizer is None else as_tokenizer(tokenizer, chat)
+    spec = LoopSpec(tokenizer, as_prompts(prompt), chat, forces_tokens)
     if spec.tokenizer and chat:
         spec.tokenizer.encode("a", chat=True)  # Refuses a tokenizer with no template now, and not in the report.
     if spec.tokenizer and not spec.tokenizer.decoder_start and not is_encoder(UsersSession(session)):
@@ -90,10 +81,9 @@ class _Recording:
 
     def __init__(self, spec: LoopSpec) -> None:
         self.spec = spec
-        self.layout: CacheLayout | None = None
         self.calls: list[Call] = []
         self.encoded: list[EncoderCall] = []
-        self.kept = KeptTensors()
+        self.reader = CallReader()
         self.doubts: dict[str, str] = {}
         self.max_calls = _MAX_CALLS
         self._count = self._tokens = 0
@@ -115,7 +105,7 @@ class _Recording:
         if count > self.max_calls:
             outcome.add_doubt("long", f"Only the first {self.max_calls:,} calls were checked. Watch a shorter run.")
         with np.errstate(all="ignore"):
-            Examination(list(self.calls), list(self.encoded), self.layout, self.spec, outcome).run()
+            Examination(list(self.calls), list(self.encoded), self.reader.layout, self.spec, outcome).run()
         return outcome.report(count, has_tokenizer=self.spec.tokenizer is not None)
 
 
@@ -142,7 +132,7 @@ class WatchedSession:
             return
         self._graph = graph
         if graph.slots:
-            recording.layout = CacheLayout(graph.slots)
+            recording.reader.layout = CacheLayout(graph.slots)
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         return self._run(self._session.run, output_names, input_feed, run_options)
@@ -192,18 +182,17 @@ class WatchedSession:
         return self._watched(lambda: run(names, feeds, options), lambda: feeds, by_name)
 
     def _watched(self, run: Callable[[], Any], feeds: Callable[[], Any], by_name: Callable[[Any], Any]) -> Any:
-        recording, graph, number = self._recording, self._graph, self._recording.next_number()
+        recording, reader, number = self._recording, self._recording.reader, self._recording.next_number()
         if number > recording.max_calls:
             return run()
         if encoder := self._encoder:
             outputs = run()
-            done = self._read(number, lambda: encoder_call(number, encoder, feeds(), by_name(outputs), recording.kept))
-            if done:
+            if done := self._read(number, lambda: reader.encoder_call(number, encoder, feeds(), by_name(outputs))):
                 recording.encoded.append(done)
             return outputs
-        if graph is None:
+        if (graph := self._graph) is None:
             return run()
-        begun = self._read(number, lambda: before_run(number, graph, recording.layout, feeds(), recording.kept))
+        begun = self._read(number, lambda: reader.before_run(number, graph, feeds()))
         try:
             outputs = run()
         except Exception as error:
@@ -214,7 +203,7 @@ class WatchedSession:
                 if errors <= _MAX_ERROR_NOTES and (report := recording.report()).bugs:
                     error.add_note(f"playground.watch: {report}")
             raise
-        if begun and (call := self._read(number, lambda: after_run(begun, recording.layout, by_name(outputs)))):
+        if begun and (call := self._read(number, lambda: after_run(begun, reader.layout, by_name(outputs)))):
             recording.add(call)
         return outputs
 

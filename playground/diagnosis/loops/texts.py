@@ -67,8 +67,8 @@ class Row:
     kept: int = 0
     #: Where call after call has this very text: the rows of all but the first.
     repeats: "list[Row]" = field(default_factory=list)
-    #: The row in which its text began, if that is another.
-    origin: "Row | None" = None
+    #: The row in which its text began.
+    root: "Row" = field(init=False)
 
     @property
     def earlier_calls(self) -> list[Call]:
@@ -83,10 +83,6 @@ class Row:
     def is_retried(self) -> bool:
         """The next call has the same text and takes its place. More than one such call are no retries."""
         return len(self.repeats) == 1 and self.repeats[0] is not self
-
-    @property
-    def root(self) -> "Row":
-        return self.origin or self
 
     @property
     def start(self) -> int:
@@ -225,9 +221,10 @@ class Texts:
             elif row.parent and max(row.start, previous.start) < shared < len(row.ids):
                 row.before = Text(previous, shared)  # A loop may go back further than it must, and feed tokens again.
         row.added = row.ids[row.before.length if row.before else 0 : stop].tolist()
+        row.root = row.before.row.root if row.before else row
         if row.before:
             row.before.row.kept = max(row.before.row.kept, row.before.length)
-            row.has_stepped, row.origin = row.is_step or row.before.row.has_stepped, row.before.row.root
+            row.has_stepped = row.is_step or row.before.row.has_stepped
         if previous and previous.added == row.added and text_key(previous, previous.ids) == text_key(row, row.ids):
             row.repeats = previous.repeats
             row.repeats.append(row)

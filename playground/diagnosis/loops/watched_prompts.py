@@ -1,7 +1,7 @@
 """The prompts of a watched loop, gathered from its calls and held against the tokenizer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from playground.diagnosis.loops.loop_spec import LoopSpec
@@ -13,14 +13,14 @@ from playground.diagnosis.prompts.difference import difference
 from playground.diagnosis.prompts.padding import end_runs, unmasked_left_padding
 from playground.diagnosis.prompts.report import PLAIN_ON_A_CHAT_MODEL, PromptReport
 from playground.diagnosis.report import Finding, listed
-from playground.diagnosis.token_text import labelled, own_repetition, quoted
+from playground.diagnosis.token_text import labelled, quoted
 from playground.errors import PlaygroundError
+from playground.lazy import lazy
 from playground.lessons.pitfalls.bugs.encoder_decoder import WRONG_START_TOKEN
 from playground.lessons.pitfalls.bugs.model_call import PADDED_POSITION
 from playground.lessons.pitfalls.bugs.prompt import TRAILING_SPACE
 from playground.models import Tokenizer
 from playground.models.readers import common_length
-from playground.models.runtime.session import Array
 from playground.sampling.formatting import plural
 
 #: Later prompts on the same session go unchecked.
@@ -33,13 +33,14 @@ _IF_NOT_FORCED = "If your loop chooses every token after the prompt from the log
 @dataclass(eq=False)
 class _Prompt:
     first: Row
-    #: The text along its first branch, up to any second turn.
-    ids: list[int]
+    #: The end of the text along its first branch, up to any second turn.
+    last: Row
     #: Where each call before the first step ended.
-    chunks: list[int] = field(default_factory=list)
-    is_cached: bool = False
-    #: Its first call may end in guesses.
-    has_drafts: bool = False
+    chunks: list[int]
+
+    @lazy
+    def ids(self) -> list[int]:
+        return [*(self.last.before.ids.tolist() if self.last.before else []), *self.last.added]
 
     @property
     def length(self) -> int:
@@ -57,16 +58,15 @@ def check_prompts(spec: LoopSpec, rows: Sequence[Row], outcome: Outcome) -> None
         outcome.add_note("meant", "To check that the model read the prompt that you meant, pass prompt= to watch.")
     for place, prompt in enumerate(prompts[:_MAX_PROMPTS]):
         # A text that holds what the model wrote earlier, such as a second turn, is not among the prompts given.
-        is_later = any(
-            common_length(earlier.ids, prompt.ids[: prompt.length]) > earlier.length for earlier in prompts[:place]
-        )
-        known = replace(spec, given=[]) if is_later and not spec.is_prompt(prompt.ids[: prompt.length]) else spec
+        fed = prompt.ids[: prompt.length]
+        is_later = any(common_length(earlier.ids, fed) > earlier.length for earlier in prompts[:place])
+        known = replace(spec, given=[]) if is_later and not spec.is_prompt(fed) else spec
         try:
             length = _check(known, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
         except PlaygroundError as error:
             outcome.add_doubt("prompt", f"The prompt of call {prompt.first.call.number} could not be checked. {error}")
             continue
-        if not spec.is_prompt(prompt.ids[: prompt.length]):
+        if not spec.is_prompt(fed):
             _doubt_padding(spec, prompt, outcome)
         _note_text(spec.tokenizer, prompt, length, outcome)
     if prompts and not outcome.bugs and not outcome.doubts:
@@ -80,15 +80,11 @@ def missing_prompt(spec: LoopSpec, rows: Sequence[Row]) -> list[Finding]:
     if not (spec.tokenizer and spec.prompts) or rows[0].call.error or rows[0].call.number > 1:
         return []
     for row in rows:
-        ids = row.call.ids[row.index]
-        if not any(_holds(ids, wanted[: len(row.ids)]) for _, wanted in spec.prompts):
-            found = difference(spec.tokenizer, ids.tolist(), spec.nearest(ids.tolist(), len(ids))[1])
+        ids, starts = row.call.ids[row.index].tolist(), (wanted[: len(row.ids)] for _, wanted in spec.prompts)
+        if not any(ids[at : at + len(start)] == start for start in starts for at in range(len(ids))):
+            found = difference(spec.tokenizer, ids, spec.nearest(ids, len(ids))[1])
             return [replace(found, call=row.call.number, input_name=row.call.name_of("input_ids"))]
     return []
-
-
-def _holds(ids: Array, part: list[int]) -> bool:
-    return any(ids[at : at + len(part)].tolist() == part for at in range(len(ids)))
 
 
 def check_starts(tokenizer: Tokenizer | None, rows: Sequence[Row], outcome: Outcome) -> None:
@@ -126,8 +122,8 @@ def _note_text(tokenizer: Tokenizer | None, prompt: _Prompt, length: int, outcom
     if end in written[:-1]:
         label = labelled(tokenizer, end or 0)
         outcome.add_note("end", f"A text went on after the end token {label}. If it should stop, see missed-eos.")
-    elif not outcome.repetition:
-        outcome.repetition = own_repetition(tokenizer, written, outcome.is_greedy)
+    else:
+        outcome.written.append(written)
 
 
 def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
@@ -135,20 +131,17 @@ def _gathered(rows: Sequence[Row]) -> list[_Prompt]:
     by_end: dict[Row, _Prompt] = {}
     for row in rows:
         if row.before is None and not row.has_stepped:
-            prompts.append(_Prompt(row, row.ids.tolist(), [len(row.ids)]))
+            prompts.append(_Prompt(row, row, [len(row.ids)]))
             by_end[row] = prompts[-1]
         elif row.before and row.added:
             prompt = by_end.pop(row.before.row, None)
             if prompt is None and not row.has_stepped:  # Another prompt has gone on from the same cached start.
-                prompts.append(prompt := _Prompt(row, [], [row.before.length]))
+                prompts.append(prompt := _Prompt(row, row, [row.before.length]))
             if prompt is None or (row.has_stepped and not row.is_step):
                 continue
-            prompt.ids = [*row.before.ids.tolist(), *row.added]
-            prompt.has_drafts = row.is_draft
-            prompt.chunks = [min(end, row.before.length) for end in prompt.chunks]
-            prompt.is_cached = row.parent is not None
+            prompt.last, prompt.chunks = row, [min(end, row.before.length) for end in prompt.chunks]
             if not row.has_stepped:
-                prompt.chunks.append(len(prompt.ids))
+                prompt.chunks.append(row.before.length + len(row.added))
             by_end[row] = prompt
     return prompts
 
@@ -195,7 +188,7 @@ def _best_end(spec: LoopSpec, tokenizer: Tokenizer, prompt: _Prompt, as_fed: Pro
     may_go_on = spec.may_force or _is_chunked(prompt) or prompt.length == 1
     meant, wanted = spec.nearest(ids, prompt.length)
     if wanted:
-        ends += [len(wanted)] if prompt.has_drafts or (may_go_on and prompt.length <= len(wanted)) else []
+        ends += [len(wanted)] if prompt.last.is_draft or (may_go_on and prompt.length <= len(wanted)) else []
     elif prompt.length == 1:  # Nothing shows where it ends.
         return check_prompt_ids(tokenizer, ids, None, spec.chat, is_whole=False)
     else:
@@ -218,7 +211,7 @@ def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding
     left, right = report.padding
     if left:
         yield unmasked_left_padding(report.ids, left)
-    if right and prompt.is_cached:
+    if right and prompt.last.parent:
         cause = f"The prompt ends in {plural(right, 'padding token')} that no mask hides, so the model continues those."
         yield Finding.of(PADDED_POSITION.id, cause, listed(report.ids), listed(report.ids[:-right]))
 
@@ -226,8 +219,8 @@ def _unmasked_padding(prompt: _Prompt, report: PromptReport) -> Iterator[Finding
 def _doubt_padding(spec: LoopSpec, prompt: _Prompt, outcome: Outcome) -> None:
     """Without a tokenizer, or with an ordinary token for padding, only its place says what is padding."""
     row, call, tokenizer = prompt.first, prompt.first.call, spec.tokenizer
-    left, right = end_runs(prompt.ids[: prompt.length])
-    run, token = (right, prompt.ids[prompt.length - 1]) if prompt.is_cached and right > left else (left, prompt.ids[0])
+    left, right = end_runs(ids := prompt.ids[: prompt.length])
+    run, token = (right, ids[-1]) if prompt.last.parent and right > left else (left, ids[0])
     is_filler = not token or spec.is_special(token)
     has_full_rows = len(call.ids) > 1 and call.mask is not None and bool(call.mask.all(axis=1).max())
     is_all_shown = call.mask is None or bool(call.mask.all())

@@ -122,3 +122,28 @@ def test_a_batch_whose_first_text_has_ended_does_not_stand_still(graph):
         ids, positions = logits[:, -1:].argmax(axis=-1) * goes_on, mask.sum(axis=1, keepdims=True)
         mask = np.c_[mask, goes_on]
     assert session.report(), session.report()
+
+
+def test_a_negative_id_is_a_bug_though_onnxruntime_takes_it():
+    loop = HandLoop(watch(opened(ROTARY)))
+    loop.call([-200], loop.call(PROMPT)[1])
+    assert "They are what [65336] overflow to in 16 bits" in loop.first.report().findings[0].cause
+
+
+def test_a_column_of_ids_may_be_a_batch_or_a_prompt():
+    loop = HandLoop(watch(opened(ROTARY)))
+    loop.call(np.array(PROMPT)[:, None])
+    assert "starts 7 sequences of one token each" in loop.first.report().doubts[0]
+
+
+def test_chunks_that_overlap_are_not_correct():
+    loop = HandLoop(watch(opened(ROTARY)))
+    loop.call(PROMPT[3:], loop.call(PROMPT[:4])[1])
+    assert "its chunks overlap" in loop.first.report().doubts[0]
+
+
+def test_a_text_whose_end_changes_is_not_correct():
+    loop = HandLoop(watch(opened(ROTARY)))
+    text, _ = loop.write(bug="no-cache", steps=4)
+    loop.call([*text[:-2], 60, 61])
+    assert "Call 5 changes the end of the text" in loop.first.report().doubts[0]

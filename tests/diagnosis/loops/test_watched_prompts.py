@@ -69,3 +69,7 @@ def test_a_given_prompt_that_begins_with_a_run_of_one_token_is_not_doubted():
     loop = HandLoop(watch(opened(ROTARY), model, prompt=" the the the cat"))
     loop.write(model.encode(" the the the cat"))
     assert loop.first.report(), loop.first.report()
+
+
+def test_without_a_tokenizer_one_hidden_token_may_be_a_word():
+    assert "hides id 2 at one end" in write(watch(opened(ROTARY)), mask=[[0] + [1] * 6]).doubts[0]
