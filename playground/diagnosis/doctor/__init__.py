@@ -19,7 +19,8 @@ def doctor(fn: Callable[..., Any], *, draws: int = 1000, timeout: float = 10) ->
     It returns each token's probability, or the id of a drawn token, and raises `NotImplementedError` for a setting
     that it lacks. If it only draws, each probe is sent `draws` times. `timeout` is the seconds that one call may take.
     """
-    return Examination(FunctionAdapter(fn, timeout), draws).run(lambda message, fraction: None)
+    with closing(FunctionAdapter(fn, timeout)) as function:
+        return Examination(function, draws).run(lambda message, fraction: None)
 
 
 def doctor_command(command: str, draws: int, timeout: float, progress: Progress) -> DoctorReport:

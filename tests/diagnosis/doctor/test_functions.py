@@ -176,3 +176,16 @@ def test_the_fix_gives_the_formula_to_a_sampler_that_has_only_the_direction_righ
 def test_a_finding_that_blames_no_setting_still_has_the_field():
     report = doctor(lambda logits, history: np.full(len(logits), 1 / len(logits)))
     assert [finding["setting"] for finding in report.to_dict()["findings"]] == [None]
+
+
+def test_one_thread_asks_every_question_and_ends_with_the_examination():
+    threads = set()
+
+    def sample(logits):
+        threads.add(threading.current_thread())
+        return np.exp(logits - logits.max()) / np.exp(logits - logits.max()).sum()
+
+    assert doctor(sample)
+    (thread,) = threads
+    thread.join(30)
+    assert not thread.is_alive()

@@ -42,6 +42,7 @@ class ProgramAdapter(Adapter):
         return replies
 
     def close(self, wait_seconds: float = 0.5) -> None:
+        super().close()
         if self._process:
             self._process.end(wait_seconds)
             self._process = None

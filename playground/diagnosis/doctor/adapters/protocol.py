@@ -1,10 +1,11 @@
 """The doctor's protocol: a request in, and probabilities, a token or "unsupported" out."""
 
 import json
+import queue
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,32 +36,48 @@ class Adapter(ABC):
 
     def __init__(self, timeout: float) -> None:
         self._timeout = SECONDS.check("timeout", timeout)
+        #: The work for the thread that asks it. Starting a thread takes longer than most answers, so one is kept.
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] | None = None
 
     def ask(self, cases: Sequence[Case]) -> list[Reply]:
         """A reply to each case, up to and including the first fault. They come in a thread, since it may hang."""
+        if self._jobs is None:
+            self._jobs = queue.SimpleQueue()
+            threading.Thread(target=_run_all, args=[iter(self._jobs.get, None)], daemon=True).start()
+        jobs, answered = self._jobs, -1
         replies: list[Reply] = []
-        errors: list[BaseException] = []
-        given_up = threading.Event()
+        outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
         def work() -> None:
             try:
                 for reply in self._replies(cases):
                     replies.append(reply)
-                    if isinstance(reply, Fault) or given_up.is_set():
+                    if isinstance(reply, Fault) or self._jobs is not jobs:
                         break
+                outcome.put(None)
             except BaseException as error:  # Such as pytest's own outcomes, which are the caller's to see.
-                errors.append(error)
+                outcome.put(error)
 
-        thread, answered = threading.Thread(target=work, daemon=True), -1
-        thread.start()
-        try:
-            while thread.is_alive() and answered < (answered := len(replies)):
-                thread.join(self._timeout)
-            if errors:
-                raise errors[0]
-            return [*replies, Fault("hung", self._why_silent())] if thread.is_alive() else replies
-        finally:
-            given_up.set()
+        jobs.put(work)
+        while answered < (answered := len(replies)):
+            try:
+                error = outcome.get(timeout=self._timeout)
+            except queue.Empty:
+                continue
+            if error is not None:
+                raise error
+            return replies
+        self._leave_thread()
+        return [*replies, Fault("hung", self._why_silent())]
+
+    def close(self) -> None:
+        self._leave_thread()
+
+    def _leave_thread(self) -> None:
+        """The thread ends once the sampler returns. A later question gets a new one."""
+        if self._jobs is not None:
+            self._jobs.put(None)
+            self._jobs = None
 
     def notes(self, has_failed: bool) -> list[str]:
         return []
@@ -70,6 +87,11 @@ class Adapter(ABC):
 
     @abstractmethod
     def _why_silent(self) -> str: ...
+
+
+def _run_all(jobs: Iterator[Callable[[], None]]) -> None:
+    for job in jobs:
+        job()
 
 
 def excerpt(value: object) -> str:

@@ -9,6 +9,7 @@ from playground.diagnosis.doctor.answers import Fault
 from playground.diagnosis.doctor.case import Case, case
 from playground.diagnosis.doctor.probing.prober import Prober
 from playground.diagnosis.doctor.probing.probes import LONG_HISTORY
+from playground.sampling.formatting import in_words
 
 #: The shortest window that an engine has by default.
 _SHORTEST = 64
@@ -52,5 +53,5 @@ def with_window(case: Case, windows: Mapping[str, int]) -> Case:
 
 def describe_windows(windows: Mapping[str, int]) -> Iterator[str]:
     for size in sorted(set(windows.values()) - {_WHOLE_HISTORY}):
-        names = " and ".join(name for name in windows if windows[name] == size)
+        names = in_words([name for name in windows if windows[name] == size], "and")
         yield f"Only the last {size:,} tokens of the history count for {names}. Such a window is a design, not a bug."
