@@ -19,20 +19,20 @@ _LEAST_LISTED = 0.02
 MOST_PADDING = 1024
 
 
+@np.errstate(all="ignore")  # Misread bytes may be NaNs that signal.
 def rounding_error(row: Floats) -> Floats:
     """How far each number may be from what it was before it was printed, or stored in 16 bits."""
     row = np.asarray(row, dtype=np.float64)
     finite = row[np.isfinite(row)]
-    with np.errstate(all="ignore"):
-        decimals = next((n for n in range(9) if np.allclose(finite, finite.round(n), rtol=1e-7, atol=0)), None)
-        if decimals in (0, 1):  # Numbers this short were typed, and mean what they say.
-            return np.zeros(row.shape)
-        printed = np.maximum(0.5 * 10.0**-decimals if decimals else 0, significant_digits_error(row))
-        is_bfloat16 = not np.any(finite.astype(np.float32).view(np.uint32) & 0xFFFF)
-        is_16_bits = is_bfloat16 or np.array_equal(finite, finite.astype(np.float16))
-        # Large 16-bit numbers have few decimals too. A few printed ones may fit 16 bits by chance, but many do not.
-        if is_16_bits and (not printed.any() or len(np.unique(finite)) >= LARGE_VOCABULARY):
-            return np.abs(np.nan_to_num(row, posinf=0, neginf=0)) * (2.0**-8 if is_bfloat16 else 2.0**-11) + 2.0**-25
+    decimals = next((n for n in range(9) if np.allclose(finite, finite.round(n), rtol=1e-7, atol=0)), None)
+    if decimals in (0, 1):  # Numbers this short were typed, and mean what they say.
+        return np.zeros(row.shape)
+    printed = np.maximum(0.5 * 10.0**-decimals if decimals else 0, significant_digits_error(row))
+    is_bfloat16 = not np.any(finite.astype(np.float32).view(np.uint32) & 0xFFFF)
+    is_16_bits = is_bfloat16 or np.array_equal(finite, finite.astype(np.float16))
+    # Large 16-bit numbers have few decimals too. A few printed ones may fit 16 bits by chance, but many do not.
+    if is_16_bits and (not printed.any() or len(np.unique(finite)) >= LARGE_VOCABULARY):
+        return np.abs(np.nan_to_num(row, posinf=0, neginf=0)) * (2.0**-8 if is_bfloat16 else 2.0**-11) + 2.0**-25
     return printed
 
 

@@ -39,7 +39,10 @@ def value_warnings(contents: Contents, kind: ScoreKind, places: Sequence[RowInde
     first: dict[str, tuple[RowIndex, str]] = {}
     counts: Counter[str] = Counter()
     for place in checked:
-        for name, sentence in _problems_at(contents, place, kind, size):
+        row, lists = contents.values[place], contents.lists
+        if lists:  # In a response, NaN marks a written token whose probability the server left out.
+            row = row[~np.isnan(row) if contents.source else lists.ids[place] >= 0]
+        for name, sentence in _list_problems(row, kind) if lists else _row_problems(row, kind, size):
             first.setdefault(name, (place, sentence))
             counts[name] += 1
     for name, ((batch, position), sentence) in first.items():
@@ -47,14 +50,6 @@ def value_warnings(contents: Contents, kind: ScoreKind, places: Sequence[RowInde
         at_least = "" if checked is places else "at least "
         more = f" and {at_least}{counts[name] - 1:,} more" if counts[name] > 1 else ""
         yield f"{where}{more}: {sentence}" if len(places) > 1 else sentence
-
-
-def _problems_at(contents: Contents, place: RowIndex, kind: ScoreKind, size: int | None) -> Iterator[tuple[str, str]]:
-    row = contents.values[place]
-    if contents.lists is None:
-        return _row_problems(row, kind, size)
-    # In a response, NaN marks a written token whose probability the server left out.
-    return _list_problems(row[~np.isnan(row) if contents.source else contents.lists.ids[place] >= 0], kind)
 
 
 def size_remarks(contents: Contents, size: int | None) -> tuple[list[str], list[str]]:
@@ -143,24 +138,15 @@ def _row_problems(row: Floats, kind: ScoreKind, tokens: int | None) -> Iterator[
     if finite.size and finite.max() > 1e6:
         yield "huge", f"A value is {finite.max():.3g}, which no model gives. Check the dtype and the byte order."
     if kind != "probs" and len(row) >= LARGE_VOCABULARY and 0 < len(finite) <= np.count_nonzero(row == -np.inf) / 4:
-        yield (
-            "cut",
-            (
-                f"All but {len(finite):,} of the {len(row):,} values are -inf: a sampler has already cut them, as in "
-                "the scores that transformers' generate returns. For the model's own, pass it output_logits=True."
-            ),
-        )
+        seen = f"All but {len(finite):,} of the {len(row):,} values are -inf: a sampler has already cut them"
+        advice = "For the model's own, pass it output_logits=True."
+        yield "cut", f"{seen}, as in the scores that transformers' generate returns. {advice}"
     if logits.max() > -np.inf and (start := _start_of_padding(row, tokens)) < len(row):
         mass = float(softmax(logits)[start:].sum())
         if mass >= _PADDING_MASS:
             what = "are past the tokenizer's end" if start == tokens else "all have one value, as padding does,"
-            yield (
-                "padding",
-                (
-                    f"The ids from {start} up {what} and hold {percent(mass)} of the probability. "
-                    f"If they are no tokens, keep only logits[..., :{start}] before sampling."
-                ),
-            )
+            advice = f"If they are no tokens, keep only logits[..., :{start}] before sampling."
+            yield "padding", f"The ids from {start} up {what} and hold {percent(mass)} of the probability. {advice}"
 
 
 def _start_of_padding(row: Floats, tokens: int | None) -> int:

@@ -202,10 +202,8 @@ def _position(
     except NoTokenLeftError as error:
         if explanation.contents.lists is None:
             raise
-        outcome, problem = (
-            None,
-            f"No listed token is left after {error.stage.label}. To see more, list more candidates.",
-        )
+        outcome = None
+        problem = f"No listed token is left after {error.stage.label}. To see more, list more candidates."
     if outcome is None:
         return ExplainedPosition(*place, unlisted=None, sampler_unlisted=None, estimate=problem, written=written)
     raw = outcome.raw
@@ -230,15 +228,13 @@ def _read(logits: Any, hints: Hints) -> Contents:
         return read_array(np.asarray(logits), hints)
     if hasattr(logits, "indices") and hasattr(logits, "values"):  # torch.topk's result
         logits = {"values": logits.values, "indices": logits.indices}
+    if isinstance(logits, Mapping):
+        logits = {str(name): item for name, item in logits.items()}
     try:
-        return read_text(json.dumps(_with_plain_keys(logits), default=_plain), hints)
+        return read_text(json.dumps(logits, default=_plain), hints)
     except (TypeError, ValueError, RecursionError):
         kinds = "an array, a path, text or a server's response"
         raise PlaygroundError(f"logits must be {kinds}, not this {type(logits).__name__}.") from None
-
-
-def _with_plain_keys(value: Any) -> Any:
-    return {str(name): item for name, item in value.items()} if isinstance(value, Mapping) else value
 
 
 def _plain(value: Any) -> Any:
