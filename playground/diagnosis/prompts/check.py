@@ -79,7 +79,8 @@ def check_prompt_ids(
     fed = padded[left : len(padded) - right]
     text = tokenizer.decode(fed)
 
-    has_template = template is not None and (template.is_in(text) or (is_known and template.is_closed_in(text)))
+    turn_end = template.turn_end.strip() if template and is_known else ""
+    has_template = template is not None and (template.is_in(text) or (turn_end != "" and turn_end in text))
     other_template = _OTHER_TEMPLATES.search(text) if template and not has_template else None
     is_chat = has_template or bool(chat) or (chat is None and other_template is not None)
     if not is_chat:

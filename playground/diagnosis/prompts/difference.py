@@ -163,7 +163,8 @@ def _words(tokenizer: Tokenizer, ids: list[int]) -> list[str]:
 def _aligned(mine: list[int], theirs: list[int]) -> Iterator[tuple[slice, slice]]:
     """Both lists in stretches that are equal, or that replace each other."""
     start = common_length(mine, theirs)
-    end = common_length(mine[start:][::-1], theirs[start:][::-1])
+    is_long = max(len(mine), len(theirs)) - start > _MAX_ALIGNED  # Else equal ends may belong to different places.
+    end = common_length(mine[start:][::-1], theirs[start:][::-1]) if is_long else 0
     own, other = slice(start, len(mine) - end), slice(start, len(theirs) - end)
     yield slice(0, start), slice(0, start)
     if max(own.stop, other.stop) - start > _MAX_ALIGNED:

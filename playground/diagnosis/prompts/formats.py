@@ -72,9 +72,6 @@ class TemplateText:
         last_turn = text.rpartition(self.user_opening or self.preamble or text)[2]
         return last_turn.removesuffix(self.turn_end + self.generation_prompt)
 
-    def is_closed_in(self, text: str) -> bool:
-        return bool(self.turn_end.strip()) and self.turn_end.strip() in text
-
     def writes(self, text: str) -> bool:
         """Whether this is part of the template's own text."""
         turn = self.user_opening + _MARKER + self.turn_end

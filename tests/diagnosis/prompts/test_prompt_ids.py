@@ -46,6 +46,11 @@ def test_right_conversations_pass(smol, text):
     assert check_prompt(smol, smol.encode(text))
 
 
+def test_a_turns_last_line_break_is_not_lined_up_with_that_of_the_missing_generation_prompt(smol):
+    rows = check_prompt(smol, smol.encode(USER), chat=True).rows
+    assert smol.decode([row.expected for row in rows if row.fed is None]).endswith(OPENING)
+
+
 def test_plain_text_for_a_chat_model_is_a_question_until_chat_settles_it(smol):
     ids = smol.encode("The capital of France is")
     assert [check_prompt(smol, ids, chat=chat).verdict for chat in (None, False, True)] == ["unknown", "correct", "bug"]
