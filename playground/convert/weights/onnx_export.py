@@ -21,7 +21,8 @@ def read_export(path: Path, files: Mapping[str, Path], config: Mapping[str, Any]
     stored, tensors = dict(onnx_file.tensors(model)), {}
     array = partial(onnx_file.array, stored, files)
     for node in onnx_file.nodes(model):
-        for key in filter(stored.__contains__, node.input[:2]):
+        biases = [key for key in node.input[2:] if ".bias" in key and node.op_type != "MatMulNBits"]
+        for key in filter(stored.__contains__, [*node.input[:2], *biases]):
             # A linear layer's weight is transposed and loses its name, but the node is named for the layer.
             is_linear = key.startswith("onnx::MatMul")
             layer = ".".join(node.name.split("/")[1:-1])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
@@ -69,9 +69,16 @@ def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool)
     for how in dict.fromkeys(how for _, how in results.values() if how):
         names = [name for name in results if results[name][1] == how]
         faults.append(f"In {_grouped(names)}, B has {how}: off by up to {max(results[n][0] for n in names):.2%}.")
-    for letter, own, other in (("A", a, b), ("B", b, a)) if not is_export else ():
-        if extra := [name for name in own if name not in other and not BUFFERS.search(name)]:
+    unfound = []
+    for letter, own, other, source in (("A", a, b, sources[0]), ("B", b, a, sources[1])):
+        extra = [name for name in own if name not in other and not BUFFERS.search(name)]
+        # An export may hold a tensor under another name, but would not rename whole layers and nothing else.
+        if extra and _layers(extra).isdisjoint({"", *_layers(other)}):
+            faults.append(f"Only {letter} has layer {' and '.join(sorted(_layers(extra), key=int))}.")
+        elif extra and not is_export:
             faults.append(f"Only {letter} has {_grouped(extra)}.")
+        elif not source.is_export:
+            unfound += extra
     if faults or not logits_differ:
         return bool(faults), faults
     worst = max(error for error, _ in results.values())
@@ -83,6 +90,8 @@ def _compare_weights(*readers: Callable[[], WeightsSource], logits_differ: bool)
         cause = "So rounding may explain the difference, but a fault in an export's graph would not show here."
     else:
         cause = "So rounding explains the difference."
+    if unfound:
+        cause = f"The export may have renamed, folded or lost {_grouped(unfound)}. If none is lost, {cause[3:]}"
     return False, [f"The {len(results):,} tensors that both have {seen}, and the configs build the same model. {cause}"]
 
 
@@ -153,13 +162,18 @@ def _float_rounding(weights: Weights) -> float:
     return 2.0**-8 if not np.any(bits & 0xFFFF) else 2.0**-11 if not np.any(bits & 0x1FFF) else 0.0
 
 
+def _layers(names: Iterable[str]) -> set[str]:
+    """The number in each name, which is empty outside the layers."""
+    return {"".join(re.findall(r"\.(\d+)\.", name)[:1]) for name in names}
+
+
 def _grouped(names: list[str]) -> str:
     """Such as "layers.{0,1}.mlp.up_proj.weight"."""
     layers: dict[str, list[str]] = {}
     for name in names:
         layers.setdefault(re.sub(r"\.\d+\.", ".{}.", name, count=1), []).extend(re.findall(r"\.(\d+)\.", name)[:1])
     spelt = {key: ",".join(sorted(found, key=int)) for key, found in layers.items()}
-    return " and ".join(key.replace("{}", f"{{{text}}}" if "," in text else text) for key, text in spelt.items())
+    return ", ".join(key.replace("{}", f"{{{text}}}" if "," in text else text) for key, text in spelt.items())
 
 
 def _config_differences(a: Mapping[str, Any], b: Mapping[str, Any], logits_differ: bool) -> list[str]:

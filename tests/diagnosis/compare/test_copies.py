@@ -125,8 +125,8 @@ def test_two_different_models_are_not_taken_for_copies(tmp_path):
     assert "rounding" not in said(SAMPLES / "llama.gguf", edited("llama", tmp_path, tensors=other))
 
 
-def export_with(folder, edit):
-    shutil.copytree(EXPORTS / "optimum-past", folder)
+def export_with(folder, edit, export="optimum-past"):
+    shutil.copytree(EXPORTS / export, folder)
     (path,) = folder.rglob("*.onnx")
     edit(model := onnx.load(path))
     onnx.save(model, path)
@@ -148,6 +148,44 @@ def test_equal_weights_put_the_difference_in_the_exports_graph(tmp_path):
         next(node for node in model.graph.node if node.op_type == "Sigmoid").op_type = "Tanh"
 
     assert "comes from the export's graph" in said(EXPORTS / "optimum-past", export_with(tmp_path / "copy", spoil))
+
+
+def gpt2_export(tmp_path, edit):
+    """`edit` gets the graph and its nodes by name. The nodes that it cuts off are dropped."""
+
+    def pruned(model):
+        edit(model.graph, {node.name.removeprefix("/transformer/"): node for node in model.graph.node})
+        needed = {"logits"}
+        for node in reversed(list(model.graph.node)):
+            if needed.isdisjoint(node.output):
+                model.graph.node.remove(node)
+            else:
+                needed.update(node.input)
+
+    return export_with(tmp_path / "copy", pruned, "optimum-no-cache")
+
+
+def test_a_layer_that_an_export_skips_is_named(tmp_path):
+    def skip(graph, nodes):
+        nodes["ln_f/LayerNormalization"].input[0] = nodes["h.0/Add_1"].output[0]
+
+    checkpoint, copy = EXPORTS / "safetensors-gpt2", gpt2_export(tmp_path, skip)
+    assert TOO_MUCH in said(checkpoint, copy) and "Only A has layer 1." in said(checkpoint, copy)
+    assert "Only B has layer 1." in said(copy, checkpoint)
+
+
+def test_a_bias_that_an_export_lacks_may_be_folded_and_is_named_without_blame(tmp_path):
+    text = said(EXPORTS / "safetensors-gpt2", gpt2_export(tmp_path, lambda _, at: at["h.1/mlp/c_fc/Gemm"].input.pop()))
+    assert "folded or lost h.1.mlp.c_fc.bias." in text and TOO_MUCH not in text
+
+
+def test_a_bias_that_is_a_nodes_third_input_is_compared(tmp_path):
+    def double(graph, nodes):
+        tensor = next(tensor for tensor in graph.initializer if tensor.name == nodes["h.1/mlp/c_fc/Gemm"].input[2])
+        tensor.raw_data = (2 * onnx.numpy_helper.to_array(tensor)).tobytes()
+
+    text = said(EXPORTS / "safetensors-gpt2", gpt2_export(tmp_path, double))
+    assert "In h.1.mlp.c_fc.bias, B has each value times 2" in text
 
 
 def test_onnxruntimes_own_quantisation_is_within_its_rounding(tmp_path):
