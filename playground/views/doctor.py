@@ -188,6 +188,8 @@ def _on_the_rows(report: ComparisonReport) -> tuple[Verdict, str]:
     if report.guessed_from is not None:
         row = report.guessed_from - first + 1
         return "unknown", f"No token was found that gives row {row:,}. Give the ids that your loop chose, too."
+    if report.on_choices:
+        return "unknown", report.on_choices
     if report.doubts or report.faults:
         return "unknown", "Too little to tell: that needs every token's logit, from your loop and from a sound model."
     if len(report.compared) == 1:

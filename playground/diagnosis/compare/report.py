@@ -51,6 +51,8 @@ class ComparisonReport(GatedReport):
     #: For a loop's file: the check of its prompt's ids, and a sentence on the tokens that it wrote from right rows.
     prompt_check: PromptReport | None = None
     on_written_text: str | None = None
+    #: The headline, if those tokens are not what the rows would choose.
+    on_choices: str | None = None
 
     @property
     def differs(self) -> bool:
@@ -60,9 +62,9 @@ class ComparisonReport(GatedReport):
     def summary(self) -> str:
         if self.bugs:
             return self.with_copies(" ".join(f"{bug.id}: {bug.cause}" if bug.id else bug.cause for bug in self.bugs))
-        if self.verdict == "unknown":
+        if self.verdict == "unknown" and self.doubts[0] != self.on_choices:
             return f"Too little to tell, though what could be compared matches. {self.doubts[0]}"
-        return self.with_copies(wording.outcome(self))
+        return self.on_choices or self.with_copies(wording.outcome(self))
 
     @property
     def findings(self) -> list[str]:

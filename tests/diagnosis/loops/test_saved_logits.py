@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import playground
+from playground.diagnosis.compare.saved_logits.choices import rule_behind
 from playground.diagnosis.token_text import quoted
+from playground.views.doctor import saved_loop_view
 from tests.diagnosis.loops.hand_loop import FAMILIES, PROMPT, HandLoop, opened
 from tests.support import EXPORTS
 
@@ -229,13 +231,33 @@ def test_the_text_that_gives_the_rows_is_shown(compared, loaded, edit, how, read
         (lambda start: [start] * 5 + PROMPT, " 5 times at position 0 as well."),
         (lambda _: PROMPT * 2, "at position 0 as well."),
         (lambda _: PROMPT[:4], "” at position 4."),
+        (lambda _: PROMPT[:4] + PROMPT, "at position 4 as well."),
+        (lambda _: PROMPT + PROMPT[4:], "at position 7 as well."),
+        (lambda _: [PROMPT[0], 0, PROMPT[1], 0, PROMPT[2], 0, PROMPT[3]], "64-bit ids are read as 32-bit ones"),
+        (lambda _: [*PROMPT[::2], 0, 0, 0], "32-bit ids are read as 64-bit ones"),
     ],
 )
 def test_a_prompt_that_is_not_the_saved_one_is_found(compared, loaded, fed, words):
-    model, written = loaded(str(EXPORTS / "optimum-past")), [70, 71, 72]
+    model = loaded(str(EXPORTS / "optimum-past"))
+    written = playground.generate(model, fed(model.eos_ids[0]), playground.Settings(strategy="greedy"), 3).token_ids
     read = [*fed(model.eos_ids[0]), *written[:-1]]
     (bug,) = compared("optimum-past", [*PROMPT, *written], model.logits(read)[-3:]).bugs
     assert words in bug.cause and (bug.position, bug.read) == (6, quoted(model.tokenizer, read))
+
+
+@pytest.mark.parametrize("positions", [[0, 1, 2, 0, 1, 2, 3], [0, 1, 2, 3, 0, 1, 2], [0, 1, 0, 1, 0, 1, 0]])
+def test_chunks_of_a_prompt_that_are_each_numbered_from_0(compared, loaded, positions):
+    row = loaded(str(EXPORTS / "optimum-past")).start().feed(PROMPT, positions=positions).logits[0]
+    (bug,) = compared("optimum-past", PROMPT, row).bugs
+    cut = positions.index(0, 1)
+    assert f"From position {cut}, the loop fed the position ids {positions[cut:]}." in bug.cause
+
+
+def test_a_text_that_gives_the_row_is_preferred_to_a_known_bug_that_comes_near(distilgpt2):
+    """After several pads, a real model's row is much the same whatever came before."""
+    ids = distilgpt2.encode("The old lighthouse keeper walked down to the shore and saw")
+    result = playground.compare(distilgpt2, distilgpt2.logits(ids[::2] + [0] * 5)[-1], ids)
+    assert not result.pitfalls and "The model read “The lighthouse walked to shore saw!!!!!”" in result.headline
 
 
 @pytest.mark.parametrize(
@@ -246,7 +268,7 @@ def test_a_prompt_that_is_not_the_saved_one_is_found(compared, loaded, fed, word
         (lambda flat: flat[-300:].byteswap(), "read in the wrong order"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.filterwarnings("error")
 def test_a_row_that_was_taken_wrongly_from_its_buffer(tiny, misread, words):
     result = playground.compare(tiny, misread(tiny.logits(PROMPT).ravel()), PROMPT)
     assert words in result.summary and result.alternatives == 1
@@ -258,13 +280,58 @@ def test_rows_that_are_all_one_buffer_are_blamed_on_no_token(compared, kept):
     assert compared("optimum-past", ids, np.tile(kept(rows), (6, 1))).summary == "All the saved rows are the same."
 
 
-def test_right_rows_whose_worst_tokens_were_taken_do_not_pass_without_a_word(tiny):
-    for choose, is_odd in ((np.argmax, False), (np.argmin, True)):
-        ids = list(PROMPT)
-        for _ in range(4):
-            ids.append(int(choose(tiny.logits(ids)[-1])))
-        findings = playground.compare(tiny, tiny.logits(ids)[-5:-1], ids).findings
-        assert any("how it chooses a token" in each for each in findings) == is_odd
+def written_by(model, choose, steps=8):
+    """The comparison of a right loop's rows, where `choose` takes a token from the rows so far."""
+    ids, rows = list(PROMPT), []
+    for _ in range(steps):
+        rows.append(model.logits(ids)[-1])
+        ids.append(int(choose(rows)))
+    return playground.compare(model, np.array(rows), ids)
+
+
+@pytest.mark.parametrize(
+    ("choose", "rule"),
+    [
+        (lambda rows: rows[-1].argmin(), "the id with the lowest logit"),
+        (lambda rows: rows[-1].argmax() - 1, "the row's top id -1"),
+        (lambda rows: rows[-2:][0].argmax(), "the top id of the row before"),
+        (lambda rows: rows[-1].argmax() if len(rows) % 3 == 0 else 1, "id 1"),
+        (lambda rows: 40, "id 40"),
+    ],
+)
+def test_tokens_that_follow_a_rule_and_not_their_rows_are_in_the_headline(tiny, choose, rule):
+    result = written_by(tiny, choose)
+    assert f"not their choice: each that is not the top one is {rule}." in result.headline
+    assert result.verdict == "unknown" and "itself repeats" not in str(result)
+    assert saved_loop_view(result, [])["summary"] == result.headline
+
+
+def test_an_argmax_that_starts_from_0_on_negative_logits_is_not_the_model_repeating_itself(distilgpt2):
+    result = written_by(distilgpt2, lambda rows: rows[-1].argmax() if rows[-1].max() > 0 else 0, steps=10)
+    assert "is id 0." in result.headline and not result and "itself repeats" not in str(result)
+
+
+def test_unlikely_tokens_that_follow_no_rule_are_in_the_headline_and_may_be_forced(tiny):
+    result = written_by(tiny, lambda rows: rows[-1].argsort()[len(rows)])
+    assert result.verdict == "agree" and "far less likely than draws" in result.headline
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7, 1, 3, 50])
+def test_drawn_tokens_follow_no_rule(temperature):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        rows = (
+            rng.normal(0, 3, (12, 300)) - np.arange(300) / 30
+        )  # Low ids are the likely ones, as in a real vocabulary.
+        tokens = (rows + temperature * rng.gumbel(size=rows.shape)).argmax(axis=1)
+        assert rule_behind(list(rows), tokens.tolist()) is None
+
+
+def test_a_ban_on_the_top_token_or_padding_after_the_end_is_no_wrong_choice(tiny):
+    assert written_by(tiny, lambda rows: rows[-1].argsort()[-2]).on_choices is None
+    end = tiny.eos_ids[0]
+    ended = tiny.logits(PROMPT)[-1].argmax()
+    assert written_by(tiny, lambda rows: end if len(rows) > 1 else ended).on_choices is None
 
 
 def test_a_files_ids_are_held_against_the_prompt_and_not_refused(tiny, tmp_path):

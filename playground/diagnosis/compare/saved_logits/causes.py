@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from playground.diagnosis.compare.prompt import SharedPrompt
 from playground.diagnosis.compare.report import ComparisonReport
+from playground.diagnosis.compare.saved_logits.choices import rule_behind
 from playground.diagnosis.compare.saved_logits.contexts import ContextSearch, misreadings
 from playground.diagnosis.compare.saved_logits.experiment import MATCH, MAX_STEPS, Cause, Steps, nearest
 from playground.diagnosis.compare.saved_logits.known_bugs import known_bugs, paddings
@@ -22,6 +24,7 @@ from playground.diagnosis.report import Finding
 from playground.diagnosis.token_text import own_repetition
 from playground.errors import PlaygroundError
 from playground.lessons.pitfalls.bugs.model_call import WRONG_AXIS
+from playground.logits.kinds import as_logits
 from playground.medium import worded
 from playground.sampling.formatting import percent
 
@@ -37,10 +40,7 @@ _SAVE_FEATURES = (
     "The model read our features of the audio, and another resampler alone changes its logits a little. Save your "
     'loop\'s features in the file as "source", to have them and the rows checked apart.'
 )
-_NOT_DRAWN = (
-    "The tokens after the prompt are far less likely than draws from the loop's own rows. Unless it forces them or "
-    "samples at a high temperature, look at how it chooses a token from a row."
-)
+_ON_CHOICES = "The logits match, but the tokens {}. Unless the loop {}, look at how it chooses a token from a row."
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class LoopDiagnosis:
                 self._check_source()
             else:
                 check = self._check_prompt()
-        remark = self._on_the_written_text(check) if report.matches_everywhere and not report.bugs else None
-        report.observations.extend(filter(None, [remark]))
-        return replace(report, alternatives=len(named), prompt_check=check, on_written_text=remark)
+        if report.matches_everywhere and not report.bugs:
+            report = self._with_written_text(report, len(check.ids) if check else report.prompt_length)
+        return replace(report, alternatives=len(named), prompt_check=check)
 
     @property
     def _first(self) -> int:
@@ -111,16 +111,19 @@ class LoopDiagnosis:
             found = list(steps.causes(known_bugs(steps)))
             is_prompts_rows = len(steps.prompt) == 1 < report.prompt_length  # Then no step has lost a cache.
             yield [cause for cause in found if is_prompts_rows and cause[0].id == WRONG_AXIS.id] or found
+        padded: list[Cause] = []
         for steps in replays if not model.source else ():  # An encoder-decoder pads its source.
             step = Steps(model, steps.prompt, steps.rows[:1])
-            yield step.causes(paddings(step))
+            padded = padded or list(step.causes(paddings(step)))
+        yield [cause for cause in padded if cause[1] < tolerance]
         if len(file.values) > 1 and (file.values == file.values[0]).all():
             fix = "Run the model at each step, and copy the row out of its buffer before the next."
             yield [(Finding("All the saved rows are the same.", expected="a row for each step", fix=fix), 0)]
         may_search = report.differing and not is_shifted and position < MAX_PROMPT_TOKENS and model.can("logits")
         if may_search and wrong.error > 5 * tolerance:
             later = [*map(file.row, range(position + 1 - first, len(file.values))[:MAX_STEPS])]
-            yield ContextSearch(wrong, tolerance).causes(report.ids[position + 1 :], later, position == first)
+            yield ContextSearch(wrong, tolerance, position == first).causes(report.ids[position + 1 :], later)
+        yield padded  # Near misses come last, since the rows after any padded text are much alike.
 
     def _replays(self) -> Iterator[Steps]:
         """The file's rows as a loop's steps, for each place where the prompt may end."""
@@ -143,15 +146,20 @@ class LoopDiagnosis:
             tops = [np.nan_to_num(row[: model.vocab_size], nan=-np.inf).argmax() for row in rows[len(known) : -1]]
             yield Steps(model, text[:length], rows, [*known, *map(int, tops)])
 
-    def _on_the_written_text(self, check: PromptReport | None) -> str | None:
-        report = self.measured
-        prompt_length = len(check.ids) if check else report.prompt_length
-        start = max(prompt_length, self._first + 1)
-        if len(written := report.ids[start:]) > 1 and surprise(self.file, written, start - 1 - self._first) > 2 * DRAWN:
-            return _NOT_DRAWN
+    def _with_written_text(self, report: ComparisonReport, prompt_length: int) -> ComparisonReport:
+        start, ends = max(prompt_length, self._first + 1), self.side.model.eos_ids
+        written = list(takewhile(lambda token: token not in ends, report.ids[start:]))  # Padding may follow the end.
+        places = range(start - 1 - self._first, len(self.file.values))[: min(len(written), MAX_STEPS)]
+        if rule := rule_behind([as_logits(self.file.row(place), "logits") for place in places], written):
+            seen = _ON_CHOICES.format(f"were not their choice: each that is not the top one is {rule}", "forces them")
+            return replace(report, on_choices=seen, doubts=[seen, *report.doubts])
+        if len(places) > 1 and surprise(self.file, written, places.start) > 2 * DRAWN:
+            excuse = "forces them or samples at a high temperature"
+            return replace(report, on_choices=_ON_CHOICES.format("are far less likely than draws from them", excuse))
         tops = [at.tops[0] for at in report.compared if at.index >= start - 1]
-        is_greedy = all(token == top for token, top in zip(written, tops, strict=False))
-        return own_repetition(report.tokenizer, report.ids[prompt_length:], is_greedy)
+        is_greedy = all(token == top for token, top in zip(report.ids[start:], tops, strict=False))
+        remark = own_repetition(report.tokenizer, report.ids[prompt_length:], is_greedy)
+        return replace(report, on_written_text=remark, observations=[*report.observations, *filter(None, [remark])])
 
     def _check_source(self) -> None:
         report, model = self.measured, self.side.model

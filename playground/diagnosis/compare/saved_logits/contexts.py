@@ -13,7 +13,7 @@ from playground.diagnosis.compare.saved_logits.known_bugs import MAX_PADDING
 from playground.diagnosis.prompts.check import check_prompt_ids, is_templated
 from playground.diagnosis.prompts.decoder_start import start_fault
 from playground.diagnosis.prompts.formats import TemplateText
-from playground.diagnosis.report import Finding
+from playground.diagnosis.report import Finding, listed
 from playground.diagnosis.token_text import quoted
 from playground.errors import PlaygroundError
 from playground.logits.number_types import other_readings
@@ -54,13 +54,22 @@ def _offset(right: Floats, row: Floats) -> int:
 class ContextSearch:
     """For one wrong row, whose text is the step's prompt."""
 
-    def __init__(self, step: Steps, tolerance: float) -> None:
+    def __init__(self, step: Steps, tolerance: float, is_prompt: bool) -> None:
         self._step, self._model, self._tolerance = step, step.model, tolerance
         self._text, self._reader, self._tokens_left = list(step.prompt), PromptReader(step.model), _MAX_TOKENS
         tokenizer = step.model.tokenizer
         self._template = TemplateText.of(tokenizer) if is_templated(tokenizer, step.prompt) else None
+        end, self._is_prompt = len(self._text), is_prompt
+        roundest = sorted(range(1, end), key=lambda cut: (cut != end // 2, -(cut & -cut)))
+        #: Where a prompt may have been cut into chunks, the latest first.
+        self._cuts = sorted(roundest[:_REACH], reverse=True) if is_prompt else []
+        #: The ids' bytes as another type. A graph that casts its ids to 32 bits keeps the lower half of each.
+        self._retyped = {
+            tuple(np.array(self._text, "<i8").view("<i4")[:end].tolist()): "64-bit ids are read as 32-bit ones",
+            (*self._text[::2], *[0] * (end // 2)): "32-bit ids are read as 64-bit ones",
+        }
 
-    def causes(self, tokens: Sequence[int], rows: Sequence[Floats], is_prompt: bool) -> Iterator[Cause]:
+    def causes(self, tokens: Sequence[int], rows: Sequence[Floats]) -> Iterator[Cause]:
         """The first that is found. `tokens` are the loop's next ones, and `rows` those that it saved after them."""
         last, tokenizer = len(self._text) - 1, self._model.tokenizer
         for start, stop, inserted in self._edits():
@@ -70,7 +79,7 @@ class ContextSearch:
                 and 0 < len(text) <= self._model.context_length
                 and self._distance(text) < self._tolerance
             ):
-                found = (is_prompt and self._named(text)) or self._described(start, stop, inserted)
+                found = (self._is_prompt and self._named(text)) or self._described(start, stop, inserted)
                 read, expected = (quoted(tokenizer, it) for it in (self._followed(text, tokens, rows), self._text))
                 found = replace(found, cause=f"{found.cause} The model read {read}.", read=read, expected=expected)
                 return iter([self._step.cause(replace(found, position=last), self._distance(text))])
@@ -104,6 +113,9 @@ class ContextSearch:
         for pad in specials:
             if most > 0 and self._tokens_left > 0:
                 yield 0, 0, [pad] * least(partial(self._distance_after, pad), most)
+        yield from ((0, end, list(ids)) for ids in self._retyped)
+        for cut in self._cuts:
+            yield from ((end, end, text[cut:]), (cut, cut, text[:cut]))
 
     def _distance_after(self, pad: int, count: int) -> float:
         return self._distance([pad] * count + self._text)
@@ -126,7 +138,9 @@ class ContextSearch:
         new, old = (quoted(self._model.tokenizer, each) for each in (inserted, self._text[start:stop]))
         if len(inserted) > 1 and len(set(inserted)) == 1:
             new = f"{quoted(self._model.tokenizer, inserted[:1])} {len(inserted):,} times"
-        if inserted:
+        if stop - start == len(self._text) > 2 and tuple(inserted) in self._retyped:
+            how = f"results if {self._retyped[tuple(inserted)]}"
+        elif inserted:
             how = f"has {new} at position {start:,}" + (f", in place of {old}" if start < stop else " as well")
         else:
             how = f"lacks {old} at position {start:,}"
@@ -134,17 +148,20 @@ class ContextSearch:
         return Finding(cause, input_name="input_ids")
 
     def _positions(self) -> Iterator[Mistake]:
-        """Near the right one, near 0, and near where the text's length is counted twice."""
+        """The last token's near the right one, 0, and twice the text's length. Or from 0 in the prompt's chunks."""
         last = len(self._text) - 1
         near = (centre + offset for centre in (last, 0, 2 * last) for offset in range(-_REACH, _REACH))
+        ends: list[tuple[int, ...]] = [(position,) for position in near if 0 <= position < self._model.context_length]
+        cuts = self._cuts[: _MAX_TOKENS // (2 * len(self._text))]
+        ends += [tuple(at % size for at in range(last + 1 - cut)) for cut in cuts for size in (cut, last)]
         self._reader.read(tuple(self._text))
         context = self._reader.context
-        for position in dict.fromkeys(near) if self._model.can("positions") else ():
-            if 0 <= position < self._model.context_length:
-                cause = f"The token at position {last:,} was fed with the position id {position:,}."
-                found = Finding(cause, position=last, input_name="position_ids", expected=str(last))
-                context.truncate(last)
-                yield found, context.feed(self._text[-1:], positions=[position]).logits[0]
+        for ids in dict.fromkeys(ends) if self._model.can("positions") else ():
+            start = last + 1 - len(ids)
+            cause = f"From position {start:,}, the loop fed the position ids {listed(ids)}."
+            found = Finding(cause, position=start, input_name="position_ids", expected=str(start))
+            context.truncate(start)
+            yield found, context.feed(self._text[start:], positions=list(ids)).logits[0]
 
     def _followed(self, read: list[int], tokens: Sequence[int], rows: Sequence[Floats]) -> list[int]:
         """The text as it grows in the later steps, for as long as the token that each fed can be found."""

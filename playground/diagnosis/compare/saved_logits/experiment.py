@@ -80,8 +80,8 @@ class Steps:
         if self.tokens:
             rows = f"{plural(len(self.rows), 'saved step')} after a prompt of {plural(len(self.prompt), 'token')}"
         evidence = (
-            f"With that bug, the model matches {rows}: logits differ by {amount(distance)}, against "
-            f"{amount(self.error)} without it (root mean square)."
+            f"With that bug, the model {'matches' if distance < MATCH else 'comes near'} {rows}: logits differ by "
+            f"{amount(distance)}, against {amount(self.error)} without it (root mean square)."
         )
         return replace(finding, cause=f"{finding.cause} {evidence}"), distance
 
