@@ -311,8 +311,14 @@ def test_an_argmax_that_starts_from_0_on_negative_logits_is_not_the_model_repeat
     assert "is id 0." in result.headline and not result and "itself repeats" not in str(result)
 
 
-def test_unlikely_tokens_that_follow_no_rule_are_in_the_headline_and_may_be_forced(tiny):
-    result = written_by(tiny, lambda rows: rows[-1].argsort()[len(rows)])
+def test_a_hot_samplers_tokens_get_a_remark_and_not_the_headline(distilgpt2):
+    rng = np.random.default_rng(0)
+    result = written_by(distilgpt2, lambda rows: (rows[-1] / 2 + rng.gumbel(size=len(rows[-1]))).argmax())
+    assert result and result.on_choices is None and "a high temperature" in " ".join(result.findings)
+
+
+def test_unlikely_tokens_that_follow_no_rule_are_in_the_headline_and_may_be_forced(distilgpt2):
+    result = written_by(distilgpt2, lambda rows: rows[-1].argsort()[len(rows)])
     assert result.verdict == "agree" and "far less likely than draws" in result.headline
 
 

@@ -153,12 +153,14 @@ class LoopDiagnosis:
         if rule := rule_behind([as_logits(self.file.row(place), "logits") for place in places], written):
             seen = _ON_CHOICES.format(f"were not their choice: each that is not the top one is {rule}", "forces them")
             return replace(report, on_choices=seen, doubts=[seen, *report.doubts])
-        if len(places) > 1 and surprise(self.file, written, places.start) > 2 * DRAWN:
-            excuse = "forces them or samples at a high temperature"
-            return replace(report, on_choices=_ON_CHOICES.format("are far less likely than draws from them", excuse))
         tops = [at.tops[0] for at in report.compared if at.index >= start - 1]
         is_greedy = all(token == top for token, top in zip(report.ids[start:], tops, strict=False))
         remark = own_repetition(report.tokenizer, report.ids[prompt_length:], is_greedy)
+        if len(places) > 1 and surprise(self.file, written, places.start) > 2 * DRAWN:
+            excuse = "forces them or samples at a high temperature"
+            remark = _ON_CHOICES.format("are far less likely than draws from them", excuse)
+            if surprise(self.file, written, places.start, temperature=2) > DRAWN:  # Hotter than people sample.
+                return replace(report, on_choices=remark)
         return replace(report, on_written_text=remark, observations=[*report.observations, *filter(None, [remark])])
 
     def _check_source(self) -> None:

@@ -111,14 +111,14 @@ def other_start(side: ModelSide, file: FileSide, text: tuple[int, ...]) -> Place
     return replace(found, fits=max(_distances(side, found)) < EXACT)
 
 
-def surprise(file: FileSide, tokens: Sequence[int], first_row: int = 0) -> float:
+def surprise(file: FileSide, tokens: Sequence[int], first_row: int = 0, temperature: float = 1) -> float:
     """How much less likely these tokens are than draws from their rows, in nats a token. Top tokens are below 0."""
     gaps = []
     for index, token in zip(range(first_row, len(file.values))[:MAX_STEPS], tokens, strict=False):
         logits = as_logits(file.row(index), "logits")
         if token >= len(logits) or logits[token] == -np.inf:
             return np.inf
-        logprobs = log_softmax(logits)
+        logprobs = log_softmax(logits / temperature)
         gaps.append(np.exp(logprobs) @ np.maximum(logprobs, -1e3) - logprobs[token])
     return float(np.mean(gaps))
 
