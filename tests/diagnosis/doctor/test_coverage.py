@@ -422,3 +422,11 @@ def test_from_draws_one_penaltys_code_is_blamed_though_all_are_off(fault):
 def test_from_draws_a_value_that_reaches_another_penalty_is_not_taken_for_a_stronger_one():
     (finding,) = doctor(drawing(partial(chain, "another setting's value"))).findings
     assert finding.cause == "Presence penalty takes the value of frequency penalty, not its own."
+
+
+def test_a_failure_on_extreme_logits_does_not_hide_a_setting_that_gives_wrong_numbers():
+    def sample(logits, top_k=0):
+        assert np.ptp(logits) < 700
+        return softmax(best(logits, 2 * top_k or len(logits)))
+
+    assert [finding.setting for finding in doctor(sample).findings] == [None, "top_k"]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from playground.convert.names import Progress
 from playground.diagnosis.doctor.adapters.protocol import Adapter
 from playground.diagnosis.doctor.answers import FALSE_ALARM, Draws, Fault, Output, Probabilities
@@ -145,9 +147,7 @@ class Examination:
         if all(isinstance(each.answer, Probabilities) and fits_in_16_bits(each.case, each.answer) for each in wrong):
             self._doubts = [ROUNDS_TO_16_BITS]
             return
-        # An earlier fault may explain any wrong answer that has the settings which it needs.
-        needs = [each.shown.case.sent_settings.keys() & each.blamed for each in self._failures if not each.suspect]
-        if wrong := [each for each in wrong if not any(each.case.sent_settings.keys() >= names for names in needs)]:
+        if wrong := [each for each in wrong if not any(_may_explain(failure, each) for failure in self._failures)]:
             shown = shrink(wrong, self._prober, self._is_unexplained)
             self._add(shown, [each for each in evidence if each.case.stages == shown.case.stages], None, self._known)
 
@@ -223,6 +223,18 @@ class Examination:
             notes=[*notes, _RUN_AGAIN] if bugs else notes,
             error_rate=FALSE_ALARM if self._prober.has_drawn else None,
         )
+
+
+def _may_explain(earlier: Failure, wrong: Evidence) -> bool:
+    """A fault with no name may explain any wrong answer that has the settings which it needs."""
+    needs = earlier.shown.case.sent_settings.keys() & earlier.blamed
+    # NaN or a crash on some extreme logits says nothing about a setting that gives wrong numbers.
+    is_apart = not earlier.shown.case.sent_settings and _is_broken(earlier.shown) and not _is_broken(wrong)
+    return not earlier.suspect and not is_apart and wrong.case.sent_settings.keys() >= needs
+
+
+def _is_broken(evidence: Evidence) -> bool:
+    return isinstance(evidence.answer, Fault) or not np.isfinite(evidence.answer.values).all()
 
 
 def _to_the_threshold(evidence: Evidence) -> Evidence:
