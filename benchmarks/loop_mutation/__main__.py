@@ -15,8 +15,9 @@ from pathlib import Path
 
 import playground
 from benchmarks.common import print_table
+from benchmarks.loop_mutation.edits import OPERATORS
 from benchmarks.loop_mutation.judge import STEPS, first_wrong_inputs, is_wrong, traced
-from benchmarks.loop_mutation.styles import OPERATORS, STYLES
+from benchmarks.loop_mutation.styles import STYLES
 from benchmarks.loop_mutation.subjects import Subject, subjects
 from benchmarks.mutation.edits import GENERAL_OPERATORS, mutants
 
