@@ -121,213 +121,246 @@ MASKS = Style(
     return int(np.argmax(ends > uniform() * ends[-1]))""",
 )  # fmt: skip
 
-PROCESSORS = Style(
-    "processors",
+CANDIDATES = Style(
+    "candidates",
     (
         (None, """
-            def log_softmax(scores):
-                shifted = scores - np.max(scores)
-                return shifted - np.log(np.sum(np.exp(shifted)))
-            previous = np.asarray(history, dtype=np.intp)
-            pipeline = []"""),
+            cur = np.zeros(len(logits), dtype=[("id", np.int32), ("logit", np.float32), ("p", np.float64)])
+            cur["id"] = np.arange(len(cur))
+            cur["logit"] = logits
+            is_sorted = False
+            token_count = {}
+            for tok in history:
+                token_count[tok] = token_count.get(tok, 0) + 1
+            def sort_by_logit(cands):
+                return cands[np.argsort(cands["logit"])[::-1]]
+            def fill_p(cands):
+                cands["p"] = np.exp(cands["logit"] - cands["logit"].max())
+                cands["p"] /= cands["p"].sum()"""),
         ("repetition_penalty", """
-            def repetition(scores):
-                picked = np.take(scores, previous)
-                picked = np.maximum(picked, 0) / repetition_penalty + np.minimum(picked, 0) * repetition_penalty
-                np.put(scores, previous, picked)
-                return scores
-            if repetition_penalty != 1:
-                pipeline.append(repetition)"""),
+            if token_count and repetition_penalty != 1.0:
+                for tok in token_count:
+                    if cur["logit"][tok] <= 0:
+                        cur["logit"][tok] *= repetition_penalty
+                    else:
+                        cur["logit"][tok] /= repetition_penalty"""),
         ("frequency_penalty", """
-            def frequency(scores):
-                np.subtract.at(scores, previous, frequency_penalty)
-                return scores
-            if frequency_penalty != 0:
-                pipeline.append(frequency)"""),
+            for tok, n in token_count.items():
+                cur["logit"][tok] -= float(n) * frequency_penalty"""),
         ("presence_penalty", """
-            pipeline.append(lambda s: s - presence_penalty * np.isin(np.arange(s.size), previous))"""),
+            for tok, n in token_count.items():
+                cur["logit"][tok] -= float(n > 0) * presence_penalty"""),
+        ("top_k", """
+            if top_k >= 1:
+                if not is_sorted:
+                    cur = sort_by_logit(cur)
+                    is_sorted = True
+                cur = cur[: min(top_k, len(cur))]"""),
+        ("top_p", """
+            if top_p < 1.0:
+                if not is_sorted:
+                    cur = sort_by_logit(cur)
+                    is_sorted = True
+                fill_p(cur)
+                cum_sum = 0.0
+                last_idx = len(cur)
+                for i, p in enumerate(cur["p"].tolist()):
+                    cum_sum += p
+                    if cum_sum >= top_p:
+                        last_idx = i + 1
+                        break
+                cur = cur[:last_idx]"""),
+        ("min_p", """
+            if min_p > 0.0:
+                max_logit = cur["logit"][0] if is_sorted else cur["logit"].max()
+                cur = cur[cur["logit"] >= max_logit + math.log(min_p)]"""),
+        ("temperature", """
+            if temperature <= 0.0:
+                cur = cur[[cur["logit"].argmax()]]
+            else:
+                cur["logit"] = (cur["logit"] - cur["logit"].max()) / temperature"""),
+        (None, """
+            fill_p(cur)
+            probs = np.bincount(cur["id"], weights=cur["p"], minlength=len(logits))"""),
+    ),
+    """
+    r = uniform()
+    for i, p in enumerate(cur["p"].tolist()):
+        r -= p
+        if r < 0:
+            return int(cur["id"][i])
+    return int(cur["id"][cur["p"].argmax()])""",
+    any_order=True,
+)  # fmt: skip
+
+DICTIONARY = Style(
+    "dictionary",
+    (
+        (None, """
+            def to_distribution(table):
+                highest = max(table.values())
+                unnormalised = {word: math.exp(score - highest) for word, score in table.items()}
+                total = math.fsum(unnormalised.values())
+                return {word: weight / total for word, weight in unnormalised.items()}
+            options = dict(enumerate(logits.tolist()))
+            used = sorted(set(history))"""),
+        ("repetition_penalty", """
+            for word in used:
+                exponent = 1 if options[word] < 0 else -1
+                options[word] *= repetition_penalty**exponent"""),
+        ("presence_penalty", "options.update({word: options[word] - presence_penalty for word in used})"),
+        ("frequency_penalty", """
+            if frequency_penalty:
+                for word in used:
+                    options[word] -= history.count(word) * frequency_penalty"""),
+        ("temperature", """
+            if not temperature:
+                winner = max(options, key=options.get)
+                options = {winner: options[winner]}
+            elif temperature != 1.0:
+                options = {word: score / temperature for word, score in options.items()}"""),
+        ("top_k", """
+            if top_k and len(options) > top_k:
+                for word in sorted(options, key=options.get, reverse=True)[top_k:]:
+                    del options[word]"""),
+        ("top_p", """
+            if top_p != 1.0:
+                chance = to_distribution(options)
+                waiting = sorted(options, key=options.get)
+                chosen = [waiting.pop()]
+                covered = chance[chosen[0]]
+                while waiting and covered < top_p:
+                    chosen.append(waiting.pop())
+                    covered += chance[chosen[-1]]
+                options = {word: options[word] for word in chosen}"""),
+        ("min_p", """
+            if min_p:
+                chance = to_distribution(options)
+                bar = max(chance.values()) * min_p
+                options = {word: score for word, score in options.items() if chance[word] >= bar}"""),
+        (None, """
+            final = to_distribution(options)
+            probs = [final.get(word, 0.0) for word in range(len(logits))]"""),
+    ),
+    """
+    roll = uniform()
+    so_far = 0.0
+    for word, share in final.items():
+        if share > 0:
+            pick = word
+            so_far += share
+            if so_far > roll:
+                break
+    return pick""",
+    any_order=True,
+)  # fmt: skip
+
+RANKS = Style(
+    "ranks",
+    (
+        (None, """
+            V = logits.shape[0]
+            c = np.bincount(np.array(history, dtype=np.int64), minlength=V)
+            u = logits.copy()"""),
+        ("repetition_penalty", "u = u / repetition_penalty ** (np.sign(u) * (c > 0))"),
+        ("frequency_penalty", "u = u - c * frequency_penalty"),
+        ("presence_penalty", "u = u - np.minimum(c, 1) * presence_penalty"),
+        (None, """
+            perm = np.argsort(-u, kind="stable")
+            rank = np.empty(V, dtype=np.int64)
+            rank[perm] = np.arange(V)
+            support = np.ones(V, dtype=bool)
+            def log_q(energy, where):
+                log_z = np.logaddexp.reduce(energy[where])
+                return np.where(where, energy - log_z, -np.inf)"""),
+        ("top_k", "support &= rank < (top_k or V)"),
         ("temperature", """
             if temperature > 0:
-                pipeline.append(lambda s: s / temperature)
+                beta = 1.0 / temperature
+                u = beta * u
             else:
-                pipeline.append(lambda s: np.where(np.arange(s.size) == s.argmax(), 0.0, -np.inf))"""),
-        ("top_k", """
-            def best_few(scores):
-                scores[np.argsort(scores)[:-top_k]] = -np.inf
-                return scores
-            if top_k > 0:
-                pipeline.append(best_few)"""),
-        ("top_p", """
-            def nucleus(scores):
-                descending = np.flip(np.argsort(scores))
-                drop = np.roll(np.exp(log_softmax(scores))[descending].cumsum() >= top_p, 1)
-                drop[0] = False
-                scores[descending[drop]] = -np.inf
-                return scores
-            if top_p < 1:
-                pipeline.append(nucleus)"""),
+                support &= rank == 0"""),
         ("min_p", """
             if min_p > 0:
-                pipeline.append(lambda s: np.where(s - s.max() < math.log(min_p), -np.inf, s))"""),
-        (None, """
-            current = logits.astype(np.float64)
-            for process in pipeline:
-                current = process(current)
-            probs = np.exp(log_softmax(current))"""),
-    ),
-    """
-    alive = np.flatnonzero(probs)
-    place = probs[alive].cumsum().searchsorted(uniform(), side="right")
-    return int(alive[min(place, alive.size - 1)])""",
-    any_order=True,
-)  # fmt: skip
-
-RENORMALISING = Style(
-    "renormalising",
-    (
-        (None, """
-            raw = np.array(logits, dtype=float)
-            bias = np.zeros_like(raw)"""),
-        ("repetition_penalty", """
-            for place, token in enumerate(history):
-                if token not in history[:place]:
-                    raw[token] /= repetition_penalty if raw[token] >= 0 else 1 / repetition_penalty"""),
-        ("presence_penalty", "bias[list(history)] = -presence_penalty"),
-        ("frequency_penalty", """
-            if len(history) > 0:
-                bias -= frequency_penalty * np.equal.outer(history, np.arange(raw.size)).sum(axis=0)"""),
-        (None, """
-            raw += bias
-            probs = np.exp(raw - np.max(raw))
-            probs /= np.sum(probs)"""),
-        ("temperature", """
-            if temperature < 1e-05:
-                probs = (probs == probs.max()).astype(float)
-            elif temperature != 1:
-                probs = (probs / probs.max()) ** (1 / temperature)
-            probs /= np.sum(probs)"""),
-        ("top_k", """
-            if 0 < top_k < probs.size:
-                probs *= probs >= np.partition(probs, -top_k)[-top_k]
-                probs /= np.sum(probs)"""),
+                lq = log_q(u, support)
+                support &= lq >= np.log(min_p) + lq[perm[0]]"""),
         ("top_p", """
             if top_p < 1:
-                falling = -np.sort(-probs)
-                enough = falling.cumsum() >= top_p
-                if enough.any():
-                    probs[probs < falling[enough.argmax()]] = 0
-                probs /= np.sum(probs)"""),
-        ("min_p", """
-            probs = np.where(probs / probs.max() < min_p, 0, probs)
-            probs /= np.sum(probs)"""),
+                q = np.exp(log_q(u, support))
+                mass_above = np.cumsum(q[perm])[rank] - q
+                support &= (mass_above < top_p) | (rank == 0)"""),
+        (None, "probs = np.exp(log_q(u, support))"),
     ),
     """
-    coin, cdf = uniform(), probs.cumsum()
-    low, high = 0, probs.size - 1
-    for _ in range(probs.size.bit_length()):
-        middle = (low + high) // 2
-        if coin < cdf[middle]:
-            high = middle
-        else:
-            low = middle + 1
-    return high""",
+    F = np.cumsum(probs)
+    F /= F[-1]
+    return int(np.digitize(uniform(), F))""",
     any_order=True,
 )  # fmt: skip
 
-ONE_PASS = Style(
-    "one-pass",
+PARTIAL_SORT = Style(
+    "partial-sort",
     (
         (None, """
-            values = list(map(float, logits))
-            runs = {}
-            for place, token in enumerate(history):
-                runs.setdefault(token, []).append(place)
-            heat, quota, goal, least = 1.0, len(values), math.inf, 0.0"""),
+            buf = logits.astype(np.float32)
+            n_vocab = buf.size
+            ctx = np.fromiter(history, dtype=np.int64, count=len(history))
+            def largest(arr, n):
+                if n >= arr.size:
+                    return np.argsort(-arr)
+                part = np.argpartition(-arr, n - 1)[:n]
+                return part[np.argsort(-arr[part])]"""),
         ("repetition_penalty", """
-            for token in runs:
-                old = values[token]
-                values[token] = old * repetition_penalty if old < 0 else old / repetition_penalty"""),
+            if ctx.size and repetition_penalty != 1.0:
+                hit = buf[ctx]
+                negative = hit < 0
+                hit[negative] *= repetition_penalty
+                hit[~negative] /= repetition_penalty
+                buf[ctx] = hit"""),
         ("frequency_penalty", """
-            for token, places in runs.items():
-                values[token] = values[token] - len(places) * frequency_penalty"""),
+            if ctx.size and frequency_penalty != 0.0:
+                tally = np.bincount(ctx)
+                buf[: tally.size] -= tally * frequency_penalty"""),
         ("presence_penalty", """
-            values = [value - presence_penalty if i in runs else value for i, value in enumerate(values)]"""),
+            if ctx.size and presence_penalty != 0.0:
+                buf[np.unique(ctx)] -= presence_penalty"""),
+        (None, """
+            buf -= buf.max()
+            live = np.arange(n_vocab)"""),
         ("top_k", """
-            if top_k:
-                quota = min(quota, top_k)"""),
+            if top_k == 1:
+                live = np.array([buf.argmax()])
+            elif 1 < top_k < n_vocab:
+                live = largest(buf, top_k)"""),
         ("temperature", """
-            if temperature:
-                heat = temperature
-            else:
-                quota = 1"""),
-        (None, """
-            peak = max(values)
-            shortlist = sorted(range(len(values)), key=lambda i: peak - values[i])[:quota]
-            odds = [math.exp((values[i] - peak) / heat) for i in shortlist]"""),
+            if temperature < 1e-06:
+                live = live[[buf[live].argmax()]]
+            elif temperature != 1.0:
+                buf *= 1.0 / temperature"""),
+        (None, "w = np.exp(buf[live], dtype=np.float64)"),
         ("top_p", """
-            if top_p < 1:
-                goal = sum(odds) * top_p"""),
-        ("min_p", "least = odds[0] * min_p"),
+            if top_p < 1.0 and live.size > 1:
+                need = top_p * w.sum()
+                for window in (64, 1024, w.size):
+                    head = largest(w, window)
+                    acc = np.add.accumulate(w[head])
+                    if acc[-1] >= need:
+                        break
+                head = head[: np.count_nonzero(acc < need) + 1]
+                live, w = live[head], w[head]"""),
+        ("min_p", """
+            if min_p > 0.0:
+                ok = w >= min_p
+                live, w = live[ok], w[ok]"""),
         (None, """
-            taken, gathered = [], 0.0
-            for token, odd in zip(shortlist, odds):
-                if taken and (gathered >= goal or odd < least):
-                    break
-                gathered += odd
-                taken.append((token, odd, gathered))
-            probs = [0.0 for _ in values]
-            for token, odd, _ in taken:
-                probs[token] = odd / gathered"""),
+            norm = w.sum()
+            probs = np.zeros(n_vocab, dtype=np.float32)
+            probs[live] = w / norm"""),
     ),
     """
-    dart = uniform() * gathered
-    return next((token for token, _, edge in taken if dart < edge), shortlist[0])""",
+    starts = np.concatenate(([0.0], np.cumsum(w[:-1])))
+    slot = np.searchsorted(starts, uniform() * norm, side="right") - 1
+    return int(live[slot])""",
 )  # fmt: skip
 
-BATCHED = Style(
-    "batched",
-    (
-        (None, """
-            batch = np.array(logits, dtype=np.float32, ndmin=2)
-            vocab = batch.shape[-1]
-            padded = np.array([[*history, vocab]])
-            bins = np.zeros((1, vocab + 1), dtype=np.int32)
-            np.add.at(bins, (0, padded), 1)
-            bins = bins[:, :vocab]"""),
-        ("repetition_penalty", """
-            factors = np.full_like(batch, repetition_penalty)
-            factors[bins == 0] = 1
-            batch = np.where(batch > 0, batch / factors, batch * factors)"""),
-        ("frequency_penalty", "batch -= np.float32(frequency_penalty) * bins"),
-        ("presence_penalty", "batch -= np.float32(presence_penalty) * bins.astype(bool)"),
-        (None, """
-            index = batch.argsort(axis=-1)
-            rising = np.take_along_axis(batch, index, axis=-1).astype(np.float64)
-            rising = rising - rising[:, -1:]"""),
-        ("temperature", """
-            greedy = temperature < 1e-05
-            rising /= 1.0 if greedy else temperature
-            if greedy:
-                rising[:, :-1] = -np.inf"""),
-        ("min_p", "np.putmask(rising, np.exp(rising) < min_p, -np.inf)"),
-        ("top_k", """
-            k = vocab if top_k <= 0 else min(top_k, vocab)
-            rising[:, : vocab - k] = -np.inf"""),
-        ("top_p", """
-            tail = np.exp(rising).cumsum(axis=-1)
-            outside = tail <= (1 - top_p) * tail[:, -1:]
-            rising[:, :-1][outside[:, :-1]] = -np.inf"""),
-        (None, """
-            shares = np.exp(rising)
-            shares /= shares.sum(axis=-1, keepdims=True)
-            scattered = np.zeros_like(shares)
-            np.put_along_axis(scattered, index, shares, axis=-1)
-            probs = scattered[0]"""),
-    ),
-    """
-    passed = (shares.cumsum(axis=-1) <= uniform()).sum(axis=-1)
-    return index[0, np.minimum(passed, vocab - 1)].item()""",
-    any_order=True,
-)  # fmt: skip
-
-STYLES = {style.name: style for style in (SORTING, MASKS, PROCESSORS, RENORMALISING, ONE_PASS, BATCHED)}
+STYLES = {style.name: style for style in (SORTING, MASKS, CANDIDATES, DICTIONARY, RANKS, PARTIAL_SORT)}
