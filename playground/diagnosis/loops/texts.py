@@ -176,6 +176,10 @@ class Texts:
             return witnesses
 
         held = self._find(shown[-1], len(shown), latest) if len(shown) else None
+        if held and held.length != len(shown) and not fits(latest):
+            # Attention does not depend on the order of the slots, so the newest entry may be in any, as in a ring.
+            whole = (text for text in reversed(self._cached) if text.length == len(shown))
+            held = next((text for text in whole if gaps(shown, text.row.sketches[len(shown) - 1]).min() < SAME), held)
         if call.ignores_past and (held is None or held.ids[0] == call.ids[index, 0]):
             return None, False  # The past is a dummy, or the whole text is fed in its place.
         if held is None and len(shown):

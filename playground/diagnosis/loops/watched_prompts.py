@@ -50,8 +50,8 @@ class _Prompt:
 def check_prompts(spec: LoopSpec, rows: Sequence[Row], outcome: Outcome) -> None:
     """`rows` are those of the calls that were replayed, in order."""
     # A single token that nothing follows is a warm-up, and so is any text that is not written on, if others are.
-    prompts = [prompt for prompt in _gathered(rows) if len(prompt.ids) > 1 and prompt.length]
-    prompts = [prompt for prompt in prompts if len(prompt.ids) > prompt.length] or prompts
+    texts = [prompt for prompt in _gathered(rows) if len(prompt.ids) > 1 and prompt.length]
+    prompts = [prompt for prompt in texts if len(prompt.ids) > prompt.length] or texts
     if len(prompts) > _MAX_PROMPTS:
         outcome.add_note("prompts", f"Only the first {_MAX_PROMPTS} prompts were checked.")
     if not spec.prompts and prompts:
@@ -60,6 +60,7 @@ def check_prompts(spec: LoopSpec, rows: Sequence[Row], outcome: Outcome) -> None
         # A text that holds what the model wrote earlier, such as a second turn, is not among the prompts given.
         fed = prompt.ids[: prompt.length]
         is_later = any(common_length(earlier.ids, fed) > earlier.length for earlier in prompts[:place])
+        is_later = is_later or _follows_guesses(spec, prompt, texts)
         known = replace(spec, given=[]) if is_later and not spec.is_prompt(fed) else spec
         try:
             length = _check(known, spec.tokenizer, prompt, outcome) if spec.tokenizer else prompt.length
@@ -73,6 +74,16 @@ def check_prompts(spec: LoopSpec, rows: Sequence[Row], outcome: Outcome) -> None
         read = [spec.nearest(prompt.ids, prompt.length)[1] for prompt in prompts]
         if unread := [ids for _, ids in spec.prompts if ids not in read]:
             outcome.add_doubt("prompt", f"No text begins with the prompt {quoted(spec.tokenizer, unread[0])}.")
+
+
+def _follows_guesses(spec: LoopSpec, prompt: _Prompt, texts: Sequence[_Prompt]) -> bool:
+    """The text of the call before holds a whole prompt, and then tokens that this one replaces."""
+    earlier = next((text for text in texts if text.last is prompt.first.previous), None)
+    if earlier is None or earlier.last.has_stepped:
+        return False
+    return (
+        0 < len(spec.nearest(prompt.ids, prompt.length)[1]) <= common_length(earlier.ids, prompt.ids) < earlier.length
+    )
 
 
 def missing_prompt(spec: LoopSpec, rows: Sequence[Row]) -> list[Finding]:

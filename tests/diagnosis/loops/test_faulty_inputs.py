@@ -25,7 +25,7 @@ from tests.diagnosis.loops.edited_loop import (
     with_slot,
     write,
 )
-from tests.diagnosis.loops.hand_loop import PROMPT, opened
+from tests.diagnosis.loops.hand_loop import PROMPT, HandLoop, opened
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -272,3 +272,13 @@ def test_a_loop_that_outlives_its_errors_is_not_replayed_for_each():
             write(session, on("position_ids", np.int32, 1))
         notes += getattr(caught.value, "__notes__", [])
     assert len(notes) == 8
+
+
+def test_a_cache_whose_slots_are_in_another_order_is_followed_through_a_rewind():
+    loop = HandLoop(watch(opened(ROTARY)))
+    first, present = loop.call(PROMPT)
+    for _ in range(2):
+        logits, past = first, [np.roll(tensor, 1, axis=2) for tensor in present]
+        for _ in range(3):
+            logits, past = loop.call([logits[0, -1].argmax()], past)
+    assert loop.first.report(), loop.first.report()

@@ -73,3 +73,11 @@ def test_a_given_prompt_that_begins_with_a_run_of_one_token_is_not_doubted():
 
 def test_without_a_tokenizer_one_hidden_token_may_be_a_word():
     assert "hides id 2 at one end" in write(watch(opened(ROTARY)), mask=[[0] + [1] * 6]).doubts[0]
+
+
+def test_a_loop_with_no_cache_that_replaces_its_guesses_has_not_spoiled_its_prompt():
+    model = load(ROTARY.parent)
+    loop, ids = HandLoop(watch(opened(ROTARY), model, prompt=TEXTS[1])), model.encode(TEXTS[1])
+    logits, _ = loop.call([*ids, 40, 41])
+    loop.write([*ids, int(logits[0, -3].argmax())], bug="no-cache")
+    assert not loop.first.report().findings
