@@ -430,3 +430,12 @@ def test_a_failure_on_extreme_logits_does_not_hide_a_setting_that_gives_wrong_nu
         return softmax(best(logits, 2 * top_k or len(logits)))
 
     assert [finding.setting for finding in doctor(sample).findings] == [None, "top_k"]
+
+
+def test_a_draw_that_fails_only_on_an_empty_history_is_not_taken_for_one_seeded_by_position():
+    rng = np.random.default_rng(0)
+
+    def draw(logits, history):
+        return int(np.argmax(logits + rng.gumbel(size=len(logits)))) if len(history) else len(logits) - 1
+
+    assert doctor(draw).verdict == "bug"

@@ -67,7 +67,7 @@ class Prober:
             raise UntestableError(FLAT, Fault("failed", "It answered unsupported, though no setting was on."))
         if isinstance(first, Fault) and first.kind == "hung":
             raise UntestableError(FLAT, first)
-        if isinstance(first, int) and len(set(self._tokens([FLAT] * _STEPS))) == 1:
+        if isinstance(first, int) and self._is_fixed(FLAT) and self._is_fixed(replace(FLAT, history=(first,))):
             steps = self._tokens([replace(FLAT, history=(first,) * step) for step in range(_STEPS)])
             self._by_position = len(set(steps)) > 1
             if not self._by_position and self._draws_with_one_number():
@@ -116,6 +116,9 @@ class Prober:
         if isinstance(replies[-1], Fault):
             return replies[-1]
         return Draws(np.bincount([first, *_only_tokens(case, replies)], minlength=len(case.logits)))
+
+    def _is_fixed(self, case: Case) -> bool:
+        return len(set(self._tokens([case] * _STEPS))) == 1
 
     def _draws_with_one_number(self) -> bool:
         """Whether it does, as against taking the argmax. Over many nearly equal logits, the token gives the number."""
