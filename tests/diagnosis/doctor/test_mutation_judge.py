@@ -6,7 +6,7 @@ from benchmarks.mutation.brute_force import first_wrong_input
 from benchmarks.mutation.styles import STYLES
 
 SETTINGS = ("frequency_penalty", "temperature")
-SOURCE = STYLES["processors"].source(SETTINGS, draws=False)
+SOURCE = STYLES["sorting"].source(SETTINGS, draws=False)
 
 
 def test_a_right_sampler_passes():
@@ -15,4 +15,5 @@ def test_a_right_sampler_passes():
 
 @pytest.mark.parametrize("skipped", ["frequency_penalty != 1", "abs(frequency_penalty) > 0.05", "len(history) < 50"])
 def test_a_penalty_that_is_skipped_only_at_a_boundary_is_found(skipped):
-    assert first_wrong_input(SOURCE.replace("frequency_penalty != 0", skipped), SETTINGS, draws=False)
+    edited = SOURCE.replace("-= frequency_penalty", f"-= frequency_penalty if {skipped} else 0")
+    assert first_wrong_input(edited, SETTINGS, draws=False)
