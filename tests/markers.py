@@ -14,7 +14,7 @@ NEEDS = {
     "install": "installs the package into a fresh environment",
     "engine": "runs llama.cpp or Ollama",
     "torch": "needs PyTorch",
-    "process": "starts the product, pytest or a compiler as a process of its own",
+    "process": "spends its time in a process of its own, such as the product, a sampler, Node or a compiler",
     "draws": "takes thousands of draws or distributions from simulated samplers",
 }
 MARKER_OF_FIXTURE = {

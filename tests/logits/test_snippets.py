@@ -90,6 +90,7 @@ def run_js(runs):
     return run_node(script, listed)
 
 
+@pytest.mark.process
 def test_the_javascript_gives_the_chains_probabilities_and_draws():
     every = list(cases(800))
     answers = run_js([(settings, known) for settings, known, _ in every])

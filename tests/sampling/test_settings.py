@@ -69,6 +69,7 @@ def test_the_docs_have_the_row_that_each_declaration_gives():
     assert not missing, "Put these rows in docs/samplers.md:\n" + "\n".join(missing)
 
 
+@pytest.mark.process
 def test_the_public_names_need_neither_gradio_nor_a_framework():
     code = (
         "import sys; from playground import *; print(*{'gradio', 'torch', 'transformers', 'pandas'} & {*sys.modules})"

@@ -47,6 +47,7 @@ def test_absent_libraries_are_found_wherever_they_are_imported():
     assert absent == ["pandas", "pandas.api", "psutil"]
 
 
+@pytest.mark.process
 def test_the_handlers_can_be_imported_with_only_the_browsers_libraries():
     """The top of a module may import any library, but may call only one that the lock file has."""
     pinned = {package.name.lower().replace("_", "-") for package in runtime.locked("wheels")}

@@ -70,6 +70,7 @@ def check_sliders(model, runs, rng):
     return count
 
 
+@pytest.mark.process
 def test_the_sliders_give_the_chains_chart_under_every_preset_and_stage(tiny):
     rng, runs = np.random.default_rng(5), []
     for place in range(36):

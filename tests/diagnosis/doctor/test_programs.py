@@ -13,6 +13,8 @@ from playground.cli import main
 from tests.support import ROOT
 from tests.threads import until
 
+pytestmark = pytest.mark.process
+
 ADAPTER = (ROOT / "examples" / "adapter.py").read_text()
 ANSWER = "    print(json.dumps(answer), flush=True)"
 

@@ -47,6 +47,7 @@ def test_ids_equal_those_of_transformers(name, smol, monkeypatch):
     ],
     ids=lambda value: value[:24],
 )
+@pytest.mark.process
 def test_a_template_that_runs_away_is_stopped_and_the_next_prompt_works(source, reason, monkeypatch):
     monkeypatch.setattr(template_process, "MAX_CPU_SECONDS", 0.4 if reason == "still running" else 10)
     template, before = ChatTemplate(f"{{% if bad %}}{source}{{% endif %}}fine", {}), set(psutil.Process().children())
