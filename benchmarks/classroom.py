@@ -86,7 +86,9 @@ def percentile_row(name: str, times: list[float], percent: int, target: float | 
 
 
 def failures(record: Record) -> int:
-    return record.statuses.total() - record.statuses[200]
+    if failed := {status: count for status, count in record.statuses.items() if status != 200}:
+        print(f"Failed requests by status, with 0 for a closed connection: {failed}")
+    return sum(failed.values())
 
 
 @functools.cache
