@@ -15,7 +15,7 @@ from starlette.middleware import Middleware
 
 from playground.errors import PlaygroundError
 from playground.resources import ASSETS
-from playground.serving import api, gradio_adapter, uvicorn_adapter
+from playground.serving import api, gradio_adapter
 from playground.serving.access import AccessCheck, lasting_key
 from playground.serving.endpoints import LiveRoutes
 from playground.serving.hosting import claim_port
@@ -97,7 +97,7 @@ def launch(services: SharedServices, host: str, port: int, root_path: str | None
         for address in (host, gradio_adapter.PROBED_HOST):
             claim_port(address, port)  # It raises with the cause, which Gradio's error leaves out.
         raise PlaygroundError(f"The server could not start on {host}:{port}. Try another --port.") from None
-    uvicorn_adapter.parse_with_httptools(gradio_adapter.server_config(blocks))
+    gradio_adapter.parse_with_h11(blocks)
     return PageServer(blocks, url, services)
 
 

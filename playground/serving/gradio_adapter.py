@@ -16,10 +16,12 @@ from gradio.events import api
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection
 from starlette.routing import Route
-from uvicorn import Config
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from playground.errors import PlaygroundError
 
+#: The most for a request's address and headers.
+_MAX_HEAD_BYTES = 64 * 1024
 #: Whatever host it is given, Gradio also checks that the port is free at this address.
 PROBED_HOST = "127.0.0.1"
 #: A pattern for the routes that the sign-in form needs. `launch` itself asks for startup-events.
@@ -80,9 +82,14 @@ def poll_queue_seldom(blocks: Blocks) -> None:
     blocks._queue.progress_update_sleep_when_free = 0.1
 
 
-def server_config(blocks: Blocks) -> Config:
-    """The settings of the uvicorn server that `Blocks.launch` has started. Gradio takes none from its caller."""
-    return blocks.server.config
+def parse_with_h11(blocks: Blocks) -> None:
+    """For the uvicorn server that `Blocks.launch` has started, since Gradio takes no settings for it.
+
+    uvicorn prefers httptools where that is installed. But httptools keeps headers of any length, and drops the body of
+    a request that offers an upgrade, as those of Java's client and `curl --http2` do.
+    """
+    blocks.server.config.http_protocol_class = H11Protocol
+    blocks.server.config.h11_max_incomplete_event_size = _MAX_HEAD_BYTES
 
 
 def open_tunnel(blocks: Blocks) -> str:

@@ -97,7 +97,6 @@ def test_only_the_app_that_is_launched_is_built(monkeypatch):
     _, url, _ = blocks.launch(server_port=free_port(), **QUIETLY)
     try:
         assert httpx.get(url, trust_env=False, timeout=120).status_code == 200
-        assert gradio_adapter.server_config(blocks).port == blocks.server_port
         assert len(built) == 1, "gradio.blocks no longer builds its apps through the name App"
     finally:
         blocks.close(verbose=False)
