@@ -20,7 +20,7 @@ from playground.lessons.pitfalls import PITFALLS
 from playground.models.runtime.session import Array
 from playground.sampling.formatting import percent, plural
 
-#: Odds for a rival that make it a bug, and a doubt. Right loops on real models reach the second in about 1% of runs.
+#: Odds for a rival that make it a bug, and a doubt. Right loops on real models reach the second in 1 to 3% of runs.
 _CONVINCING, _SUSPICIOUS = math.log(1_000), math.log(8)
 #: The odds by which the right row must beat the wrong ones, for sampled tokens to count as checked.
 _CLEARED = math.log(20)
